@@ -11,6 +11,7 @@
 //! | C programs that use a binding | [`Binding`], [`original_program`] |
 //! | skipping aloud | [`require!`] with a [`Need`], or [`skip!`] |
 //! | other privileges | [`as_ordinary_user`], [`ordinary_user_command`], [`block_perf_events`] |
+//! | races, kills and leaks | [`attempts`], [`moment`] |
 //! | isolation | [`in_own_process`], [`ScratchCgroup`], [`lock_breakpoints`] |
 //!
 //! Everything here panics on failure.
@@ -18,6 +19,7 @@
 
 mod binding;
 mod calls;
+mod chance;
 mod installed;
 mod isolation;
 mod needs;
@@ -31,6 +33,7 @@ mod work;
 
 pub use binding::{Binding, CProgram, has_tools, original_program, original_text, output_of, source_tree};
 pub use calls::{CALLS_WATCHPOINT, calls, panics, plugin};
+pub use chance::{attempts, moment};
 pub use isolation::{
     BreakpointLock, ORDINARY_USER, Offline, ScratchCgroup, as_ordinary_user, block_perf_events,
     in_own_process, lock_breakpoints, ordinary_user_command,

@@ -178,8 +178,7 @@ fn a_function_is_counted_in_a_running_process_again_and_again() {
 #[test]
 fn the_program_runs_on_if_pmuon_or_its_tracer_is_killed_amid_calls() {
     require_tracing!();
-    let attempts = std::env::var("PMUON_KILL_ATTEMPTS").map_or(2, |text| text.parse().unwrap());
-    for attempt in 0..attempts {
+    for attempt in 0..pmuon_testkit::attempts(2, 40) {
         let mut command = stat("-e page-faults --in empty --");
         command
             .arg(calls())

@@ -5,15 +5,14 @@ use pmuon_testkit::{Script, require};
 
 use crate::support::{Known, nap, spawn_paused, work};
 
-const ATTEMPTS: u64 = 20;
+const ATTEMPTS: u32 = 20;
 
 /// Runs `attempt` many times, with the tracepoint held open, as its last close is slow.
 fn repeatedly(script: &Script, attempt: impl Fn(&Known)) {
     let known = Known::without_faults(script.breakpoint());
     let _held = known.builder().stopped().open(Target::ThisThread).unwrap();
     // A race that shows once in hundreds of attempts takes a longer run to find.
-    let attempts = std::env::var("PMUON_CHURN_ATTEMPTS").map_or(ATTEMPTS, |number| number.parse().unwrap());
-    (0..attempts).for_each(|_| attempt(&known));
+    (0..pmuon_testkit::attempts(ATTEMPTS, 1000)).for_each(|_| attempt(&known));
 }
 
 fn chains() -> Script {

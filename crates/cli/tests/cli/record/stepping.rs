@@ -257,20 +257,19 @@ fn job_control_stops_and_continues_the_program() {
     }
 }
 
-/// `PMUON_KILL_ATTEMPTS` looks harder.
 #[test]
 fn the_program_runs_on_whenever_pmuon_or_its_tracer_is_killed() {
     require_stepping!();
     let usual = if lab().is_some() { 4 } else { 24 };
     let scratch = Scratch::new();
-    for attempt in 0..std::env::var("PMUON_KILL_ATTEMPTS").map_or(usual, |count| count.parse().unwrap()) {
+    for attempt in 0..pmuon_testkit::attempts(usual, 1000) {
         let way = ["--whole-run", "-e cpu-clock -c 50000"][attempt as usize % 2];
         let kills_tracer = attempt % 4 >= 2;
         // A tracer that is killed may leave the program stopped, and pmuon then continues it.
         let allowance = kills_tracer.then_some(("MAY_BE_STOPPED", ""));
         let busy = Busy::start(scratch.stepper(way, "busy").envs(allowance).stderr(Stdio::null()));
         busy.wait_for_steps();
-        std::thread::sleep(Duration::from_micros(attempt * 7919 % 3000));
+        std::thread::sleep(pmuon_testkit::moment(attempt, Duration::from_millis(3)));
         match kills_tracer {
             true => kill_process(busy.tracer().unwrap(), Signal::KILL).unwrap(),
             false => signal(&busy.child, Signal::KILL),
