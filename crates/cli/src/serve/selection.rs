@@ -1,8 +1,8 @@
 //! What is counted for every target, and under which names.
 
-use pmuon::events::metric::{self, Metric};
-use pmuon::events::{Event, written_groups};
-use pmuon::query::{missing_metrics, select_metrics};
+use pmuon::events::Event;
+use pmuon::events::metric::Metric;
+use pmuon::query::{MetricSet, missing_metrics};
 use pmuon::table::{gather, quoted};
 use pmuon::{Builder, Counters, Counts, Error, Follow, Levels, Machine, Refusal, Target};
 
@@ -31,11 +31,13 @@ pub struct Exported {
 impl Selection {
     /// Opens the events on `trial` without starting them, so that a mistake shows before any target does.
     pub fn new(flags: &Flags, trial: Target, machine: &Machine) -> Result<Self> {
-        // Each list is checked alone, or a brace left open in one could be closed by the next.
-        flags.events.iter().try_for_each(|list| written_groups(list).map(drop))?;
-        let metrics = select_metrics(&flags.metrics, machine, !flags.events.is_empty())?;
-        let unavailable =
-            || metrics.iter().filter_map(|metric| Some((&metric.name[..], metric.unavailable.as_deref()?)));
+        let metrics = MetricSet::select(&flags.metrics, machine, !flags.events.is_empty())?;
+        let unavailable = || {
+            metrics
+                .metrics()
+                .iter()
+                .filter_map(|metric| Some((&metric.name[..], metric.unavailable.as_deref()?)))
+        };
         if unavailable().next().is_some() {
             let refusal = missing_metrics(unavailable());
             if flags.strict {
@@ -43,12 +45,11 @@ impl Selection {
             }
             warn(refusal);
         }
-        let inputs = metric::inputs(&metrics, machine);
         let on_cpus = matches!(trial, Target::AllCpus | Target::Cpus(_));
-        let list = if flags.events.is_empty() && metrics.is_empty() {
+        let list = if flags.events.is_empty() && metrics.metrics().is_empty() {
             stat::default_events(on_cpus, machine)
         } else {
-            format!("{},{}", flags.events.join(","), inputs.list)
+            metrics.list_after(&flags.events)?
         };
         let mut builder = Counters::builder(list).machine(machine.clone());
         if flags.target.no_inherit {
@@ -65,13 +66,10 @@ impl Selection {
         }
         warn_of_gaps(counts);
 
-        let first_input = counts.rows().len() - stat::count_events(&inputs.list);
-        let positions =
-            inputs.positions.iter().map(|own| own.iter().map(|input| first_input + input).collect());
         Ok(Self {
             builder,
             events: label(counts)?,
-            metrics: metrics.into_iter().zip(positions).collect(),
+            metrics: metrics.placed(counts.rows().len() - metrics.input_count()),
             by_cpu: flags.no_aggr,
         })
     }

@@ -34,12 +34,8 @@ impl MetricLine<'_> {
     }
 }
 
-/// `positions` has each metric's inputs, counted from the first input in the list.
-pub fn evaluate<'a>(
-    metrics: &'a [Metric],
-    positions: &[Vec<usize>],
-    report: &Report<'_>,
-) -> Vec<MetricLine<'a>> {
+/// Each metric comes with its inputs, counted from the first input in the list.
+pub fn evaluate<'a>(metrics: &'a [(Metric, Vec<usize>)], report: &Report<'_>) -> Vec<MetricLine<'a>> {
     let place = |line: &Line<'_>| (line.batch, line.cpu, line.tid);
     let inputs = || {
         report.lines.iter().enumerate().filter_map(|(index, line)| {
@@ -48,7 +44,7 @@ pub fn evaluate<'a>(
     };
     let lines: HashMap<_, usize> = inputs().map(|(input, place, index)| ((input, place), index)).collect();
     let mut results = Vec::new();
-    for (metric, positions) in metrics.iter().zip(positions) {
+    for (metric, positions) in metrics {
         let mut places: BTreeSet<_> =
             inputs().filter(|(input, ..)| positions.contains(input)).map(|(_, place, _)| place).collect();
         if places.is_empty() {

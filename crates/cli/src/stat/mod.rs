@@ -21,7 +21,7 @@ pub use input::Input;
 pub use metrics::work_out as work_out_metric;
 use pmuon::{Counters, Counts, Interrupts};
 pub use report::Amount;
-pub use settings::{count_events, default_events};
+pub use settings::default_events;
 
 use self::measure::Ending;
 use self::printer::Printer;

@@ -84,7 +84,7 @@ impl<'a> Printer<'a> {
         'a: 'r,
     {
         self.deriver.derive(report);
-        report.metrics = metrics::evaluate(&self.settings.metrics, &self.settings.metric_inputs, report);
+        report.metrics = metrics::evaluate(&self.settings.metrics, report);
         for line in report.metrics.iter().filter(|line| line.value.is_some()) {
             for caveat in &line.metric.caveats {
                 let note = format!("{}: {caveat}", line.label());

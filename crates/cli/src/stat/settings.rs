@@ -4,8 +4,9 @@ use std::ffi::OsString;
 use std::process::Command;
 use std::time::Duration;
 
-use pmuon::events::metric::{self, Metric};
+use pmuon::events::metric::Metric;
 use pmuon::events::written_groups;
+use pmuon::query::MetricSet;
 use pmuon::{Builder, Cause, Counters, Follow, Machine, Target};
 
 use super::flags::Flags;
@@ -33,9 +34,8 @@ pub struct Settings {
     /// What each run of the command counts. There are several only under `--exact`, and each has one
     /// batch unless there are several cgroups.
     pub passes: Vec<Vec<Batch>>,
-    pub metrics: Vec<Metric>,
-    /// Where each metric's inputs are, counted from the first input.
-    pub metric_inputs: Vec<Vec<usize>>,
+    /// Each with where its inputs are, counted from the first input.
+    pub metrics: Vec<(Metric, Vec<usize>)>,
     /// A list ends with this many events of pmuon's choice, which are dropped if the CPU lacks them.
     pub optional: usize,
     /// After those come this many inputs of metrics.
@@ -80,9 +80,8 @@ impl Settings {
         check_combination(flags, on_cpus)?;
 
         let machine = Machine::host();
-        let metrics = pmuon::query::select_metrics(&flags.metrics, &machine, !flags.events.is_empty())?;
-        let inputs = metric::inputs(&metrics, &machine);
-        let takes_defaults = flags.events.is_empty() && metrics.is_empty();
+        let metrics = MetricSet::select(&flags.metrics, &machine, !flags.events.is_empty())?;
+        let takes_defaults = flags.events.is_empty() && metrics.metrics().is_empty();
         let details = usize::from(!takes_defaults)..=usize::from(flags.detailed).min(2);
         let mut pairs: Vec<_> = details.flat_map(|detail| HARDWARE_BY_DETAIL[detail]).collect();
         let no_hardware = (!pairs.is_empty() && machine.core_pmus().is_empty() && machine.lists_pmus())
@@ -106,11 +105,13 @@ impl Settings {
                     software_events(on_cpus)
                 });
             }
-            if index == number {
+            let list = if index == number {
                 events.extend(pairs.iter().map(|pair| weak_group(pair)));
-                events.push(inputs.list.clone());
-            }
-            let mut builder = Counters::builder(events.join(",")).machine(machine.clone());
+                metrics.list_after(&events)?
+            } else {
+                events.join(",")
+            };
+            let mut builder = Counters::builder(list).machine(machine.clone());
             if let Some(inside) = &inside {
                 builder = builder.inside(inside.function());
             }
@@ -127,15 +128,14 @@ impl Settings {
                 }
                 (Some(name), _) => Some(Target::Cgroup(name.into())),
             };
-            Batch { builder, target, cgroup, number, has_extras: index == number, positions: None }
+            Ok(Batch { builder, target, cgroup, number, has_extras: index == number, positions: None })
         };
-        let batches: Vec<Batch> = lists.iter().cloned().enumerate().map(batch).collect();
+        let batches: Vec<Batch> = lists.iter().cloned().enumerate().map(batch).collect::<Result<_>>()?;
         Ok(Self {
             passes: if flags.exact { split(&batches)? } else { vec![batches] },
             optional: 2 * pairs.len(),
-            inputs: inputs.positions.iter().flatten().max().map_or(0, |_| count_events(&inputs.list)),
-            metric_inputs: inputs.positions,
-            metrics,
+            inputs: metrics.input_count(),
+            metrics: metrics.placed(0),
             command: flags.command.clone(),
             inside,
             start: flags.control.start(),
@@ -177,10 +177,6 @@ fn software_events(on_cpus: bool) -> String {
 
 fn weak_group([first, second]: &[&str; 2]) -> String {
     format!("{{{first},{second}}}:W")
-}
-
-pub fn count_events(list: &str) -> usize {
-    written_groups(list).map_or(0, |groups| groups.iter().map(|(_, size)| size).sum())
 }
 
 fn split(batches: &[Batch]) -> Result<Vec<Vec<Batch>>> {

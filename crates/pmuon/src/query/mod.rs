@@ -20,7 +20,7 @@ use std::path::PathBuf;
 pub use self::encode::{Attribute, Code, Encoded, EncodedEvent, Register, encode};
 pub use self::list::list;
 pub use self::listing::{Item, Listing};
-pub use self::metrics::{missing_metrics, select_metrics};
+pub use self::metrics::{MetricSet, missing_metrics, select_metrics};
 pub use self::plan::{Placed, Plan, PmuSize, plan};
 use crate::{Machine, with_tracepoints};
 

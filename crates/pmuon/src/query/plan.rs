@@ -1,10 +1,10 @@
 //! How events would be grouped, and which counter each would get.
 
 use pmuon_events::assign::{self, Assigner, Capacity};
-use pmuon_events::{EventList, Member, PlannedGroup, metric, resolve, written_groups};
+use pmuon_events::{EventList, Member, PlannedGroup, resolve};
 use serde::Serialize;
 
-use super::{Error, Result, Subject, select_metrics};
+use super::{Error, MetricSet, Result, Subject};
 use crate::table::quoted;
 use crate::{Cause, Machine, Refusal};
 
@@ -53,12 +53,11 @@ pub struct PmuSize {
 /// Plans the events in `lists`, and the inputs of the metrics in `metrics`.
 pub fn plan(lists: &[String], metrics: &[String], subject: &Subject) -> Result<Plan> {
     subject.for_encoding(|machine| {
-        lists.iter().try_for_each(|list| written_groups(list).map(drop))?;
-        let metrics = select_metrics(metrics, machine, !lists.is_empty())?;
-        let list = [lists, &[metric::inputs(&metrics, machine).list]].concat().join(",");
-        let mut planned = plan_list(&resolve(&list, machine)?, machine)?;
+        let metrics = MetricSet::select(metrics, machine, !lists.is_empty())?;
+        let mut planned = plan_list(&resolve(&metrics.list_after(lists)?, machine)?, machine)?;
         planned.notes.extend(
             metrics
+                .metrics()
                 .iter()
                 .filter_map(|metric| Some(format!("no `{}`: {}", metric.name, metric.unavailable.as_ref()?))),
         );
