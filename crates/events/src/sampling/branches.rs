@@ -19,6 +19,8 @@ const IN_SOFTWARE: &str = "`pmuon record --branch-source step` records branches 
 const WITHOUT_PREDICTIONS: [&str; 2] = ["core2", "bonnell"];
 const WITHOUT_CALL_STACKS: [&str; 6] =
     ["nehalem", "westmere", "sandybridge", "ivybridge", "silvermont", "knights-landing"];
+/// The driver takes the filter for direct calls on these, and has no bit for it.
+const WITHOUT_DIRECT_CALLS: [&str; 3] = ["nehalem", "westmere", "silvermont"];
 
 /// What keeps the last branches of one type of core.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,6 +84,7 @@ impl BranchHardware {
                 let is_among = |names: &[&str]| names.contains(&driver.as_str());
                 let lacking = when(is_among(&WITHOUT_PREDICTIONS), F::OUTCOMES | F::CALL_STACK)
                     | when(is_among(&WITHOUT_CALL_STACKS), F::CALL_STACK)
+                    | when(is_among(&WITHOUT_DIRECT_CALLS), F::CALL)
                     | when(capability(pmu, "branch_counter_nr").is_none(), F::WITH_COUNTERS);
                 (Design::IntelLbr, F::from_bits(!0).without(lacking))
             }
