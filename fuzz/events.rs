@@ -4,6 +4,7 @@
 use std::fs;
 use std::path::Path;
 
+use pmuon_events::assign::{assign, passes};
 use pmuon_events::{Event, Machine, describe, import, metric, plan, resolve};
 
 /// All that reaches `perf_event_attr`.
@@ -22,7 +23,9 @@ pub fn check(text: &str, model: &str, machine: &Machine) {
     };
     for group in plan(&list, machine) {
         assert!(!group.members.is_empty(), "{model}: {text:?} plans an empty group");
+        _ = assign(&list, &group.members, machine);
     }
+    assert_eq!(passes(&list, machine).concat().len(), list.events.len(), "{model}: {text:?}");
     for event in &list.events {
         describe::event(event, machine);
         let name = event.canonical_name();
@@ -39,14 +42,15 @@ pub fn write(path: &Path, content: impl AsRef<[u8]>) {
 }
 
 /// If a vendor's file imports, then it loads, and its events `E0` and `E1` and metrics `M0` to `M2` can be used.
-pub fn check_added(json: &[u8]) {
+pub fn check_added(json: &[u8], mapfile: Option<&[u8]>) {
     let root = tempfile::tempdir().unwrap();
     write(&root.path().join("fuzzed/core.json"), json);
+    mapfile.iter().for_each(|lines| write(&root.path().join("mapfile.csv"), lines));
     let Ok(models) = import(&root.path().join("fuzzed")) else { return };
     let catalogs = root.path().join("catalogs");
     models[0].save(&catalogs, "").unwrap();
     let machine = Machine::from_root(root.path()).with_catalogs(catalogs);
-    let machine = machine.with_model("fuzzed").and_then(Machine::with_model_pmus).unwrap();
+    let machine = machine.with_model(models[0].name()).and_then(Machine::with_model_pmus).unwrap();
     for list in ["E0", "{E0,E1}:u"] {
         check(list, "fuzzed", &machine);
     }
