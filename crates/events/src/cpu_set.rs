@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::input::{items, remark_on_non_ascii};
+
 /// Eight times the most CPUs that Linux can be built for.
 const CPU_LIMIT: u32 = 65_536;
 
@@ -15,7 +17,7 @@ pub struct CpuSet(Vec<u32>);
 #[non_exhaustive]
 pub enum CpuListError {
     /// An item is neither a number nor a range.
-    #[error("`{0}` is not a CPU number or a range; write a list such as 0,2-5")]
+    #[error("`{:.40}` is not a CPU number or a range; {}", .0.escape_debug().to_string(), advice(.0))]
     Malformed(String),
     /// A range ends before it starts.
     #[error("the CPU range {0}-{1} runs backwards")]
@@ -23,6 +25,10 @@ pub enum CpuListError {
     /// A number is beyond any machine.
     #[error("CPU {0} is beyond the limit of {CPU_LIMIT} CPUs")]
     TooLarge(u32),
+}
+
+fn advice(item: &str) -> String {
+    remark_on_non_ascii(item).unwrap_or_else(|| "write a list such as 0,2-5".to_owned())
 }
 
 impl CpuSet {
@@ -61,7 +67,7 @@ impl FromStr for CpuSet {
 
     fn from_str(text: &str) -> Result<Self, CpuListError> {
         let mut ranges = Vec::new();
-        for item in text.split(',').map(str::trim).filter(|item| !item.is_empty()) {
+        for item in items(text) {
             let number = |digits: &str| match digits.trim().parse() {
                 Ok(cpu) if cpu < CPU_LIMIT => Ok(cpu),
                 Ok(cpu) => Err(CpuListError::TooLarge(cpu)),

@@ -1,6 +1,6 @@
 //! What can be wrong with an event list.
 
-use std::fmt;
+use std::fmt::{self, Write};
 use std::path::Path;
 
 /// The kind of an [`Error`].
@@ -85,6 +85,11 @@ impl Error {
         self
     }
 
+    /// If `typed` is not all ASCII, that is the likely cause, and replaces any other help.
+    pub(crate) fn blame_non_ascii(self, typed: &str) -> Self {
+        crate::input::remark_on_non_ascii(typed).into_iter().fold(self, Self::help)
+    }
+
     /// What sort of mistake this is.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
@@ -104,14 +109,15 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Details { message, place, suggestions, help, .. } = &*self.0;
-        f.write_str(message)?;
-        if let Some((_, excerpt)) = place {
-            write!(f, "\n  {excerpt}")?;
-        }
-        if !suggestions.is_empty() {
-            write!(f, "\n  did you mean: {}", suggestions.join(", "))?;
-        }
-        help.iter().try_for_each(|help| write!(f, "\n  {help}"))
+        let suggestions =
+            (!suggestions.is_empty()).then(|| format!("did you mean: {}", suggestions.join(", ")));
+        let further = [place.as_ref().map(|(_, excerpt)| excerpt), suggestions.as_ref(), help.as_ref()];
+        let text = further.into_iter().flatten().fold(message.clone(), |text, line| text + "\n  " + line);
+        // It may quote someone else's files, and a terminal would obey their control characters.
+        text.chars().try_for_each(|c| match c.is_control() && c != '\n' {
+            true => write!(f, "{}", c.escape_debug()),
+            false => f.write_char(c),
+        })
     }
 }
 

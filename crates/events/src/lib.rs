@@ -20,6 +20,7 @@ pub mod describe;
 mod encode;
 mod error;
 mod event;
+mod input;
 pub mod libpfm;
 mod machine;
 pub mod metric;
@@ -38,6 +39,8 @@ pub use cpu_set::{CpuListError, CpuSet};
 pub use encode::{MAX_EVENTS, resolve};
 pub use error::{Error, ErrorKind};
 pub use event::{Absence, Encoding, Event, EventGroup, EventList, Generic, Origin, attr_type};
+#[doc(hidden)]
+pub use input::without_byte_order_mark;
 pub use machine::{CoreType, Machine, Pmu, PmuKind};
 pub use modifiers::{Levels, Modifiers};
 pub use plan::{Member, PlannedGroup, plan};

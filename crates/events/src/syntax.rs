@@ -2,6 +2,7 @@
 
 pub(crate) use crate::catalog::store::source::parse_number;
 use crate::error::{Error, ErrorKind};
+use crate::input::is_blank;
 
 /// The longest event list, in bytes.
 const MAX_LIST_BYTES: usize = 1 << 20;
@@ -259,6 +260,7 @@ impl<'a> Parser<'a> {
     fn error(&self, message: &str) -> Error {
         Error::new(ErrorKind::Syntax, format!("bad event list: {message}"))
             .at(self.text, &self.text[self.at..self.at])
+            .blame_non_ascii(self.peek().unwrap_or_default().encode_utf8(&mut [0; 4]))
     }
 }
 
@@ -282,9 +284,4 @@ fn is_word_char(c: char) -> bool {
 
 fn is_inline_blank(c: char) -> bool {
     c == ' ' || c == '\t'
-}
-
-/// Includes the byte order mark, with which some editors start a file.
-pub(crate) fn is_blank(c: char) -> bool {
-    c.is_whitespace() || c == '\u{feff}'
 }

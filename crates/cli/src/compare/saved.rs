@@ -133,8 +133,8 @@ fn read(file: File) -> Result<Document, String> {
     let foreign =
         |problem: String| format!("it is not a result of `pmuon compare` ({problem})\n  fix: {HOW_TO_SAVE}");
     let unreadable = |error: serde_json::Error| foreign(printable(&error.to_string()).into_owned());
-    let text = std::str::from_utf8(&bytes).map_err(|_| foreign("it is not UTF-8 text".into()))?;
-    let text = text.trim_start_matches('\u{feff}');
+    let text = std::str::from_utf8(pmuon::events::without_byte_order_mark(&bytes))
+        .map_err(|_| foreign("it is not UTF-8 text".into()))?;
     if let schema @ 2.. = serde_json::from_str::<Heading>(text).map_err(unreadable)?.schema {
         return Err(format!("it has schema {schema}, and this release reads 1\n  fix: use a later pmuon"));
     }

@@ -7,6 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use pmuon::events::without_byte_order_mark;
 use pmuon::rank::Rank;
 use pmuon_profile::perfdata::read::{self, Reader, Step};
 use serde::Deserialize;
@@ -104,7 +105,7 @@ pub fn load(path: &Path) -> Result<Vec<Part>, Fault> {
         check_identity(identity.as_ref()).map_err(|why| Fault::damaged(Beginning::Recording, why))?;
         return Ok(vec![part(0, identity, None, Content::Recording)]);
     }
-    match without_mark(&bytes).trim_ascii_start() {
+    match without_byte_order_mark(&bytes).trim_ascii_start() {
         [b'{', ..] => {}
         [] => return Err(Fault::foreign("it is empty")),
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => return Err(Fault::foreign("it is UTF-16; save it as UTF-8")),
@@ -120,11 +121,7 @@ pub fn load(path: &Path) -> Result<Vec<Part>, Fault> {
     if bytes.len() == START {
         file.read_to_end(&mut bytes)?;
     }
-    documents(without_mark(&bytes), part)
-}
-
-fn without_mark(text: &[u8]) -> &[u8] {
-    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+    documents(without_byte_order_mark(&bytes), part)
 }
 
 /// The pipe form has its header among the records, before the first sample.

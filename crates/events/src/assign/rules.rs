@@ -91,11 +91,11 @@ impl<'m> Rules<'m> {
     }
 
     fn count_counters(&mut self, pmu: Option<&Pmu>, machine: &Machine) {
-        let smt = || machine.smt_state("active");
+        let smt = || machine.cpu_file("smt/active");
         // Only the firmware's switch frees the sibling's counters, and a guest is not told of it.
         let has_whole_core = || {
             smt().as_deref() == Some("0")
-                && machine.smt_state("control").is_none_or(|control| !control.ends_with("off"))
+                && machine.cpu_file("smt/control").is_none_or(|control| !control.ends_with("off"))
                 && machine.virtualization().is_none()
         };
         let listed = self.lines("general").next().and_then(|counts| match counts {

@@ -39,6 +39,9 @@ impl CpuId {
     pub fn parse(text: &str) -> Option<Self> {
         let words: Vec<&str> = text.trim().split('-').collect();
         let numbers: Option<Vec<u64>> = words.iter().map(|word| hexadecimal(word)).collect();
+        let is_word = |word: &str| {
+            word.starts_with(char::is_alphabetic) && word.bytes().all(|byte| byte.is_ascii_alphanumeric())
+        };
         match (&words[..], numbers.as_deref()) {
             // No Arm implementer has the number 0.
             ([word], Some(&[pvr @ ..0x100_0000])) if word.len() >= 8 => Some(Self::power(pvr)),
@@ -46,7 +49,7 @@ impl CpuId {
             (_, Some([vendor, architecture, implementation])) => {
                 Some(Self(format!("riscv-{vendor:X}-{architecture:X}-{implementation:X}")))
             }
-            ([vendor, rest @ ..], None) if !rest.is_empty() && vendor.starts_with(char::is_alphabetic) => {
+            ([vendor, rest @ ..], None) if !rest.is_empty() && is_word(vendor) => {
                 let words: Option<Vec<String>> =
                     rest.iter().map(|word| Some(format!("{:X}", hexadecimal(word)?))).collect();
                 Some(Self(format!("{vendor}-{}", words?.join("-"))))

@@ -9,6 +9,7 @@ use super::store::schema::SectionKind;
 use super::store::{Book, Heading, Store, Table};
 use super::{added, user_catalogs};
 use crate::error::{Error, ErrorKind};
+use crate::input::is_blank;
 use crate::machine::{Pmu, PmuKind};
 use crate::suggest::nearest;
 
@@ -124,7 +125,7 @@ impl Model {
     }
 
     pub(crate) fn find(name: &str, catalogs: Option<&Path>) -> Result<Self, Error> {
-        let name = name.trim();
+        let name = name.trim_matches(is_blank);
         if let Some(model) = Self::by_name(name, catalogs)? {
             return Ok(model);
         }
@@ -135,7 +136,8 @@ impl Model {
         let what = if id.is_some() { "no model is known for the CPU" } else { "unknown model" };
         Err(Error::new(ErrorKind::UnknownName, format!("{what} `{}`", name.escape_debug()))
             .suggest(nearest(name, Self::names_in(catalogs)?))
-            .help("`pmuon catalog list` shows the models, and `pmuon catalog add DIR` adds one"))
+            .help("`pmuon catalog list` shows the models, and `pmuon catalog add DIR` adds one")
+            .blame_non_ascii(name))
     }
 
     pub(crate) fn by_name(name: &str, catalogs: Option<&Path>) -> Result<Option<Self>, Error> {

@@ -13,7 +13,7 @@ use crate::catalog::vendor::open_request_filter;
 use crate::catalog::written::Written;
 use crate::error::{Error, ErrorKind};
 use crate::event::{Encoding, Event, EventGroup, EventList, Generic, Origin, attr_type};
-use crate::machine::{Machine, Pmu, Tracefs};
+use crate::machine::{Machine, Pmu, Tracefs, family};
 use crate::modifiers::Modifiers;
 use crate::suggest::nearest;
 use crate::syntax::{EventSpec, Selector, Term, parse_list, parse_number};
@@ -106,7 +106,7 @@ fn resolve_event(
 
 /// `PMU/TERMS/` or `EVENT/TERMS/`.
 fn with_terms(text: &str, name: &str, fields: &[Term<'_>], machine: &Machine) -> Result<Event, Error> {
-    let (pmus, stem) = (terms::find_pmus(name, machine), terms::stem(name, fields));
+    let (pmus, stem) = (terms::find_pmus(name, machine)?, terms::stem(name, fields));
     if !pmus.is_empty() {
         return terms::encode(text, stem, &pmus, fields, machine);
     }
@@ -200,6 +200,7 @@ fn named_event(
     if pmus.is_empty() && suffixes.first().is_none_or(could_be_modifiers) {
         pmus = machine.pmus();
         pmus.retain(|pmu| pmu.has_event(name));
+        machine.every_pmu_named(|other| pmus.iter().any(|pmu| pmu.family() == family(other)))?;
     }
     if pmus.is_empty() {
         return Ok(None);

@@ -68,14 +68,14 @@ pub(super) fn add_sampling_terms(spec: &EventSpec<'_>, modifiers: &mut Modifiers
 }
 
 /// The PMUs that `typed` names: one, every unit of a family, or the matches of a glob.
-pub(super) fn find_pmus(typed: &str, machine: &Machine) -> Vec<Arc<Pmu>> {
-    let pmus = machine.pmus_named(|name| name.eq_ignore_ascii_case(typed));
-    let (true, Ok(glob)) = (pmus.is_empty(), Pattern::new(typed)) else { return pmus };
+pub(super) fn find_pmus(typed: &str, machine: &Machine) -> Result<Vec<Arc<Pmu>>, Error> {
+    let pmus = machine.every_pmu_named(|name| name.eq_ignore_ascii_case(typed))?;
+    let (true, Ok(glob)) = (pmus.is_empty(), Pattern::new(typed)) else { return Ok(pmus) };
     let matches = |name: &str| {
         glob.matches_with(name, ANY_CASE)
             || name.strip_prefix("uncore_").is_some_and(|short| glob.matches_with(short, ANY_CASE))
     };
-    machine.pmus_named(|name| matches(name) || matches(family(name)))
+    machine.every_pmu_named(|name| matches(name) || matches(family(name)))
 }
 
 /// Encodes `terms` on each of `pmus` that knows them.
@@ -295,9 +295,6 @@ fn families<'a>(pmu_names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
 }
 
 pub(super) fn unknown_pmu(typed: &str, machine: &Machine) -> Error {
-    if let Some(listed) = machine.pmu_names().find(|name| name.eq_ignore_ascii_case(typed)) {
-        return machine.unreadable_pmu(listed);
-    }
     let families = families(machine.pmu_names());
     let help = match families[..] {
         [] => "its sysfs lists no PMU at all".to_owned(),

@@ -1,7 +1,7 @@
 //! Which PMUs there are, and which of them a machine has.
 
+use std::fmt;
 use std::sync::{Arc, OnceLock};
-use std::{fmt, fs};
 
 use super::facts::Facts;
 use super::{Event, INDEX_SHIFT, Pmu, Settings, directory};
@@ -12,7 +12,10 @@ use crate::catalog::store::schema::{
 use crate::catalog::store::{Book, Heading, Store, Table};
 use crate::catalog::{CpuId, Model, Unit, Vendor};
 use crate::error::Error;
+use crate::input::read_text;
 use crate::machine::{self, Machine, PmuKind};
+
+const MAX_CPUINFO_BYTES: u64 = 64 << 20;
 
 /// Intel's architectural events.
 const ARCHITECTURAL: &str = "ix86arch";
@@ -121,7 +124,8 @@ impl Library {
     /// Arm's hybrid CPUs have several.
     fn cpus(&self, settings: &Settings<'_>) -> Vec<CpuId> {
         let is_arm = |cpu: &CpuId| cpu.as_str().starts_with("arm");
-        let text = settings.cpuinfo.and_then(|path| fs::read_to_string(path).ok()).unwrap_or_default();
+        let text =
+            settings.cpuinfo.and_then(|path| read_text(path, MAX_CPUINFO_BYTES).ok()).unwrap_or_default();
         let listed: Vec<CpuId> = text.split("\n\n").filter_map(CpuId::from_cpuinfo).filter(is_arm).collect();
         if !listed.is_empty() {
             return listed;

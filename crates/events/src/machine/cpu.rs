@@ -1,6 +1,5 @@
 //! Which CPU a machine has, and which of its PMUs a model's tables are for.
 
-use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
@@ -13,6 +12,7 @@ use crate::catalog::store::Store;
 use crate::catalog::store::schema::SectionKind;
 use crate::catalog::{CpuId, Model, Unit, Vendor, user_catalogs};
 use crate::error::Error;
+use crate::input::open_plain;
 
 /// Enough for the first CPU, and the kernel spends time on each that is read.
 const CPUINFO_BYTES: u64 = 4096;
@@ -72,8 +72,7 @@ impl Machine {
         }
         let cores =
             self.core_pmus().iter().chain(added.iter().filter(|pmu| pmu.kind() == PmuKind::Core)).cloned();
-        let entry =
-            |pmu: &Arc<Pmu>| PmuEntry { name: pmu.name().to_owned(), loaded: Some(pmu.clone()).into() };
+        let entry = |pmu: &Arc<Pmu>| PmuEntry { name: pmu.name().to_owned(), loaded: Ok(pmu.clone()).into() };
         let pmus = self.entries().iter().cloned().chain(added.iter().map(entry));
         Ok(Self {
             core_pmus: cores.collect::<Vec<_>>().into(),
@@ -185,15 +184,7 @@ impl Machine {
     pub(crate) fn cpu_id(&self, pmu: Option<&Pmu>) -> Option<CpuId> {
         let by_register =
             || self.midr(pmu.and_then(|pmu| pmu.cpus()?.iter().next()).unwrap_or(0)).map(CpuId::arm);
-        let by_cpuinfo = || {
-            let mut text = Vec::new();
-            File::open(self.root.join("proc/cpuinfo"))
-                .ok()?
-                .take(CPUINFO_BYTES)
-                .read_to_end(&mut text)
-                .ok()?;
-            CpuId::from_cpuinfo(&String::from_utf8_lossy(&text))
-        };
+        let by_cpuinfo = || CpuId::from_cpuinfo(&self.cpuinfo()?);
         let id = match self.is_host() {
             true => CpuId::by_instruction().or_else(by_register),
             false => {
@@ -211,6 +202,13 @@ impl Machine {
         } else {
             id
         })
+    }
+
+    /// The start of `/proc/cpuinfo`.
+    pub(super) fn cpuinfo(&self) -> Option<String> {
+        let (file, mut text) = (open_plain(&self.root.join("proc/cpuinfo")).ok()?, Vec::new());
+        file.take(CPUINFO_BYTES).read_to_end(&mut text).ok()?;
+        Some(String::from_utf8_lossy(&text).into_owned())
     }
 
     pub(crate) fn midr(&self, cpu: u32) -> Option<u64> {

@@ -20,9 +20,13 @@ pub use pmu::{Pmu, PmuKind};
 pub(crate) use tracefs::Tracefs;
 
 use crate::cpu_set::CpuSet;
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
+use crate::input;
 
 const PMU_DIR: &str = "sys/bus/event_source/devices";
+/// Sixteen times the largest page, to which the kernel holds a file of sysfs.
+const MAX_FILE_BYTES: u64 = 1 << 20;
+const MAX_MOUNTS_BYTES: u64 = 64 << 20;
 
 /// How globs match the names of PMUs and tracepoints.
 pub(crate) const ANY_CASE: MatchOptions = MatchOptions {
@@ -47,7 +51,7 @@ pub struct Machine {
 #[derive(Clone, Debug)]
 struct PmuEntry {
     name: String,
-    loaded: OnceLock<Option<Arc<Pmu>>>,
+    loaded: OnceLock<Result<Arc<Pmu>, Error>>,
 }
 
 impl Machine {
@@ -117,7 +121,7 @@ impl Machine {
 
     /// The CPUs that are online.
     pub fn online_cpus(&self) -> io::Result<CpuSet> {
-        let list = fs::read_to_string(self.root.join("sys/devices/system/cpu/online"))?;
+        let list = read_file(&self.root.join("sys/devices/system/cpu/online"))?;
         list.parse().map_err(io::Error::other)
     }
 
@@ -126,24 +130,24 @@ impl Machine {
         read_line(&self.root.join("proc/sys/kernel").join(name))?.parse().ok()
     }
 
-    /// What sysfs says about SMT in `file`: `active` or `control`.
-    pub(crate) fn smt_state(&self, file: &str) -> Option<String> {
-        read_line(&self.root.join("sys/devices/system/cpu/smt").join(file))
+    /// What sysfs says about the CPUs in `file`, such as `smt/active`.
+    pub(crate) fn cpu_file(&self, file: &str) -> Option<String> {
+        read_line(&self.root.join("sys/devices/system/cpu").join(file))
     }
 
     /// What sort of virtual machine this is, such as "a KVM guest".
     pub fn virtualization(&self) -> Option<&'static str> {
-        const SIGNS: [(&str, &str, &str); 6] = [
+        const SIGNS: [(&str, &str, &str); 5] = [
             (CLOCK_SOURCES, "kvm-clock", "a KVM guest"),
             (CLOCK_SOURCES, "hyperv", "a Hyper-V guest"),
             (CLOCK_SOURCES, "xen", "a Xen guest"),
             ("sys/class/dmi/id/sys_vendor", "VMware", "a VMware guest"),
             ("sys/firmware/devicetree/base/compatible", "dummy-virt", "a virtual machine"),
-            ("proc/cpuinfo", " hypervisor", "a virtual machine"),
         ];
         const CLOCK_SOURCES: &str = "sys/devices/system/clocksource/clocksource0/available_clocksource";
         let shows = |file, sign| read_line(&self.root.join(file)).is_some_and(|text| text.contains(sign));
-        SIGNS.iter().find(|(file, sign, _)| shows(file, *sign)).map(|&(_, _, kind)| kind)
+        let by_flag = || self.cpuinfo()?.contains(" hypervisor").then_some("a virtual machine");
+        SIGNS.iter().find(|(file, sign, _)| shows(file, *sign)).map(|&(_, _, kind)| kind).or_else(by_flag)
     }
 
     /// Where the cgroup hierarchy that perf events follow is mounted.
@@ -152,23 +156,24 @@ impl Machine {
         self.mount_point("cgroup", "perf_event").or_else(|| self.mount_point("cgroup2", ""))
     }
 
-    pub(crate) fn root(&self) -> &Path {
-        &self.root
-    }
-
     pub(crate) fn pmu_names(&self) -> impl Iterator<Item = &str> {
         self.entries().iter().map(|entry| entry.name.as_str())
     }
 
-    /// The error for a PMU that is listed, but does not load.
-    pub(crate) fn unreadable_pmu(&self, name: &str) -> Error {
-        Error::unreadable(&self.pmu_dir().join(name).join("type"))
+    /// The PMUs whose names are `wanted`, less any that cannot be read.
+    pub(crate) fn pmus_named(&self, wanted: impl Fn(&str) -> bool) -> Vec<Arc<Pmu>> {
+        self.load(wanted).filter_map(|loaded| loaded.as_ref().ok().cloned()).collect()
     }
 
-    pub(crate) fn pmus_named(&self, wanted: impl Fn(&str) -> bool) -> Vec<Arc<Pmu>> {
-        let load = |name| Pmu::load(&self.pmu_dir(), name).map(Arc::new);
-        let entries = self.entries().iter().filter(|entry| wanted(&entry.name));
-        entries.filter_map(|entry| entry.loaded.get_or_init(|| load(&entry.name)).clone()).collect()
+    /// For a sum over PMUs, which would be short without one of them.
+    pub(crate) fn every_pmu_named(&self, wanted: impl Fn(&str) -> bool) -> Result<Vec<Arc<Pmu>>, Error> {
+        self.load(wanted).cloned().collect()
+    }
+
+    fn load(&self, wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = &Result<Arc<Pmu>, Error>> {
+        let entries = self.entries().iter().filter(move |entry| wanted(&entry.name));
+        entries
+            .map(|entry| entry.loaded.get_or_init(|| Pmu::load(&self.pmu_dir(), &entry.name).map(Arc::new)))
     }
 
     /// A copy of sysfs made without its links has the PMUs only among the other devices.
@@ -191,7 +196,7 @@ impl Machine {
 
     /// The first mount of `filesystem` whose options include `option`.
     fn mount_point(&self, filesystem: &str, option: &str) -> Option<PathBuf> {
-        let mounts = fs::read(self.root.join("proc/mounts")).ok()?;
+        let mounts = input::read_bytes(&self.root.join("proc/mounts"), MAX_MOUNTS_BYTES).ok()?;
         String::from_utf8_lossy(&mounts).lines().find_map(|line| {
             match line.split(' ').collect::<Vec<_>>()[..] {
                 [_, path, kind, options, ..] if kind == filesystem && options.contains(option) => {
@@ -203,8 +208,23 @@ impl Machine {
     }
 }
 
+fn read_file(path: &Path) -> io::Result<String> {
+    input::read_text(path, MAX_FILE_BYTES)
+}
+
 fn read_line(path: &Path) -> Option<String> {
-    fs::read_to_string(path).ok().map(|text| text.trim().to_owned())
+    read_if_present(path).ok()?
+}
+
+/// For a file whose absence has a meaning, which one that cannot be read must not take on.
+fn read_if_present(path: &Path) -> Result<Option<String>, Error> {
+    match read_file(path) {
+        Ok(text) => Ok(Some(text.trim().to_owned())),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => {
+            Err(Error::new(ErrorKind::BadMachine, format!("cannot read {}: {error}", path.display())))
+        }
+    }
 }
 
 /// The names in `dir`, sorted.

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use super::format::Format;
-use super::{list_dir, read_line};
+use super::{list_dir, read_if_present};
+use crate::catalog::store::source::parse_scale;
 use crate::catalog::{Key, Model};
 use crate::cpu_set::CpuSet;
 use crate::error::Error;
@@ -50,13 +51,23 @@ impl Files {
         if let Self::Sysfs(dir) = self { dir.join(file) } else { file.into() }
     }
 
-    fn read(&self, file: &str) -> Option<String> {
+    fn read(&self, file: &str) -> Result<Option<String>, Error> {
         match self {
-            Self::Sysfs(dir) => read_line(&dir.join(file)),
+            Self::Sysfs(dir) => read_if_present(&dir.join(file)),
             Self::BuiltIn(files) => {
-                files.iter().find(|(path, _)| *path == file).map(|&(_, content)| content.to_owned())
+                Ok(files.iter().find(|(path, _)| *path == file).map(|&(_, content)| content.to_owned()))
             }
         }
+    }
+
+    fn parse<T>(&self, file: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>, Error> {
+        self.read(file)?
+            .map(|text| parse(&text).ok_or_else(|| Error::unreadable(&self.path(file))))
+            .transpose()
+    }
+
+    fn require<T>(&self, file: &str, parse: impl Fn(&str) -> Option<T>) -> Result<T, Error> {
+        self.parse(file, parse)?.ok_or_else(|| Error::unreadable(&self.path(file)))
     }
 
     /// `dir` ends in a slash.
@@ -99,13 +110,13 @@ pub(super) fn is_core(parent: &Path, name: &str) -> bool {
 }
 
 impl Pmu {
-    pub(super) fn load(parent: &Path, name: &str) -> Option<Self> {
-        let dir = parent.join(name);
-        let attr_type = read_line(&dir.join("type"))?.parse().ok()?;
-        let cpus_in = |file| read_line(&dir.join(file))?.parse::<CpuSet>().ok();
+    pub(super) fn load(parent: &Path, name: &str) -> Result<Self, Error> {
+        let files = Files::Sysfs(parent.join(name));
+        let attr_type = files.require("type", |text| text.parse().ok())?;
+        let cpus_in = |file| files.parse(file, |text| text.parse::<CpuSet>().ok());
         let (kind, cpus) = if is_core(parent, name) {
-            (PmuKind::Core, cpus_in("cpus"))
-        } else if let Some(cpus) = cpus_in("cpumask") {
+            (PmuKind::Core, cpus_in("cpus")?)
+        } else if let Some(cpus) = cpus_in("cpumask")? {
             // SPE's mask lists the cores that have it, and it follows tasks there.
             (if name.starts_with("arm_spe") { PmuKind::Other } else { PmuKind::Uncore }, Some(cpus))
         } else if matches!(attr_type, attr_type::SOFTWARE | attr_type::TRACEPOINT | attr_type::BREAKPOINT) {
@@ -113,7 +124,7 @@ impl Pmu {
         } else {
             (PmuKind::Other, None)
         };
-        Some(Self::new(name, Files::Sysfs(dir), attr_type, kind, cpus))
+        Ok(Self::new(name, files, attr_type, kind, cpus))
     }
 
     /// The PMU that Linux would list as `name` on `model`.
@@ -216,9 +227,11 @@ impl Pmu {
 
     pub(crate) fn format(&self, term: &str) -> Result<Option<Format>, Error> {
         let Some(term) = find(self.terms(), term) else { return Ok(Format::whole_word(term)) };
-        let file = format!("format/{term}");
-        let format = self.files.read(&file).and_then(|text| Format::parse(&text));
-        format.map(Some).ok_or_else(|| Error::unreadable(&self.files.path(&file)))
+        // Linux misprints this one bit of Intel's power unit as a field over all its neighbours.
+        let parse = |text: &str| {
+            Format::parse(if (&**term, text) == ("occ_edge", "config:14-51") { "config:31" } else { text })
+        };
+        self.files.require(&format!("format/{term}"), parse).map(Some)
     }
 
     /// The field for one of a table's terms, under whichever name this PMU has it.
@@ -237,7 +250,7 @@ impl Pmu {
 
     /// The content of one of its files, such as `caps/pmu_name`.
     pub(crate) fn file(&self, file: &str) -> Option<String> {
-        self.files.read(file)
+        self.files.read(file).ok()?
     }
 
     /// The event code and unit mask of an x86 PMU's named event, as `config` has them.
@@ -250,16 +263,14 @@ impl Pmu {
 
     pub(crate) fn alias(&self, name: &str) -> Result<Option<Alias>, Error> {
         let Some(name) = find(self.events(), name) else { return Ok(None) };
-        let read = |ending: &str| self.files.read(&format!("events/{name}{ending}"));
-        let path = |ending: &str| self.files.path(&format!("events/{name}{ending}"));
-        let terms = read("").ok_or_else(|| Error::unreadable(&path("")))?;
-        let scale = match read(".scale").map(|text| text.parse::<f64>()) {
-            None => 1.0,
-            Some(Ok(scale)) if scale.is_normal() => scale,
-            Some(_) => return Err(Error::unreadable(&path(".scale"))),
-        };
-        let unit = read(".unit").unwrap_or_default();
-        Ok(Some(Alias { path: path(""), terms, scale, unit, snapshot: read(".snapshot").is_some() }))
+        let file = |ending: &str| format!("events/{name}{ending}");
+        Ok(Some(Alias {
+            path: self.files.path(&file("")),
+            terms: self.files.require(&file(""), |text| Some(text.to_owned()))?,
+            scale: self.files.parse(&file(".scale"), parse_scale)?.unwrap_or(1.0),
+            unit: self.files.read(&file(".unit"))?.unwrap_or_default(),
+            snapshot: self.files.read(&file(".snapshot"))?.is_some_and(|flag| flag != "0"),
+        }))
     }
 }
 

@@ -1,12 +1,14 @@
 //! Copies the files that describe a machine, for [`Machine::saved`] to read elsewhere.
 
+use std::fs::{self, File};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use super::cpu::midr_file;
-use super::{Machine, PMU_DIR, Tracefs, list_dir, read_line};
+use super::{Machine, PMU_DIR, Tracefs, list_dir, read_if_present, read_line};
+use crate::catalog::added::MAX_FILE_BYTES;
 use crate::error::{Error, ErrorKind};
-use crate::syntax::is_blank;
+use crate::input::read_text;
 
 pub(super) const CATALOGS: &str = "catalogs";
 pub(super) const CPU_ID: &str = "cpu-id";
@@ -48,11 +50,14 @@ impl Machine {
         let machine = Self::from_root(dir);
         let refuse =
             |why: &str| Err(Error::new(ErrorKind::BadMachine, format!("{} {why}", machine.root.display())));
-        match read_line(&machine.root.join(MARKER.0)) {
-            Some(format) if format.trim_matches(is_blank) == MARKER.1 => Ok(machine),
+        if !machine.root.is_dir() {
+            return refuse("is not a directory");
+        }
+        match read_if_present(&machine.root.join(MARKER.0))? {
+            Some(format) if format == MARKER.1 => Ok(machine),
+            Some(format) if format.is_empty() => refuse("was not saved to the end; save it again"),
             Some(format) if format.starts_with("format ") => refuse("was saved by a later release of pmuon"),
             Some(_) => refuse(&format!("is damaged: `{}` should say `{}`", MARKER.0, MARKER.1)),
-            None if !machine.root.is_dir() => refuse("is not a directory"),
             None if machine.pmus().is_empty() => refuse("is not a saved machine: it lists no PMU under sys"),
             _ => Ok(machine),
         }
@@ -69,24 +74,18 @@ impl Machine {
             )
         };
         let files = self.describing_files()?;
-        fs::create_dir_all(dir).map_err(failed)?;
+        fs::create_dir_all(dir).and_then(|()| discard_unfinished(dir)).map_err(failed)?;
         if !list_dir(dir).map_err(failed)?.is_empty() {
             return Err(failed(io::Error::other("the directory is not empty")));
         }
-        fs::create_dir(dir.join(CATALOGS)).map_err(failed)?;
-        let write = |(path, content): (PathBuf, String)| {
-            let path = dir.join(path);
-            path.parent().map_or(Ok(()), fs::create_dir_all)?;
-            fs::write(path, content)
-        };
-        files.into_iter().try_for_each(write).map_err(failed)
+        write(dir, files).inspect_err(|_| _ = discard_unfinished(dir)).map_err(failed)
     }
 
-    /// Paths and contents. The marker is last, to show that the rest is there.
+    /// Paths and contents.
     fn describing_files(&self) -> Result<Vec<(PathBuf, String)>, Error> {
         let mut files = Vec::new();
         let mut copy = |from: &Path, to: &Path| {
-            files.extend(fs::read_to_string(from).map(|content| (to.to_owned(), content)))
+            files.extend(read_text(from, MAX_FILE_BYTES).map(|content| (to.to_owned(), content)))
         };
         let mut paths: Vec<String> = SINGLE_FILES.map(str::to_owned).into();
         for cpu in self.online_cpus().unwrap_or_default().iter() {
@@ -126,9 +125,34 @@ impl Machine {
         files.extend(self.cpu_id(None).map(|id| (CPU_ID.into(), format!("{id}\n"))));
         files.extend(self.has_persistent_memory().then(|| (NFIT.into(), String::new())));
         files.extend(self.tsc_hertz().map(|hertz| (TSC_HERTZ.into(), format!("{hertz}\n"))));
-        files.push((MARKER.0.into(), format!("{}\n", MARKER.1)));
         Ok(files)
     }
+}
+
+/// The marker stays empty until the rest is there, as a part of a machine would pass for a smaller one.
+fn write(dir: &Path, files: Vec<(PathBuf, String)>) -> io::Result<()> {
+    let mut marker = File::create_new(dir.join(MARKER.0))?;
+    fs::create_dir(dir.join(CATALOGS))?;
+    for (path, content) in files {
+        let path = dir.join(path);
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        File::create_new(path)?.write_all(content.as_bytes())?;
+    }
+    marker.write_all(format!("{}\n", MARKER.1).as_bytes())
+}
+
+/// Removes what a save has left that failed or was killed. It follows no link.
+fn discard_unfinished(dir: &Path) -> io::Result<()> {
+    let is_unfinished = dir.join(MARKER.0).symlink_metadata().is_ok_and(|it| it.is_file() && it.len() == 0);
+    for name in ["sys", "proc", CATALOGS, CPU_ID, TSC_HERTZ, MARKER.0].iter().filter(|_| is_unfinished) {
+        let path = dir.join(name);
+        match path.symlink_metadata() {
+            Ok(entry) if entry.is_dir() => fs::remove_dir_all(path)?,
+            Ok(_) => fs::remove_file(path)?,
+            Err(_) => {}
+        }
+    }
+    Ok(())
 }
 
 fn this_cpus_tsc_hertz() -> Option<u64> {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use glob::Pattern;
 
-use super::{ANY_CASE, Machine, list_dir};
+use super::{ANY_CASE, Machine, list_dir, read_file};
 
 /// A readable `events` directory.
 pub(crate) struct Tracefs(pub PathBuf);
@@ -108,7 +108,7 @@ impl Tracefs {
     }
 
     fn tracepoint(&self, subsystem: &str, name: &str) -> Result<Option<Tracepoint>, Unreachable> {
-        let id = unless_closed(std::fs::read_to_string(self.0.join(subsystem).join(name).join("id")))?;
+        let id = unless_closed(read_file(&self.0.join(subsystem).join(name).join("id")))?;
         let id = id.and_then(|id| id.trim().parse().ok());
         Ok(id.map(|id| Tracepoint { subsystem: subsystem.to_owned(), name: name.to_owned(), id }))
     }

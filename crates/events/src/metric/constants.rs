@@ -1,7 +1,6 @@
 //! What formulas can ask about a machine.
 
 use std::collections::HashSet;
-use std::fs;
 
 use crate::catalog::CpuId;
 use crate::catalog::cpu_id::hexadecimal;
@@ -9,10 +8,9 @@ use crate::machine::{Machine, Pmu};
 
 /// The value of `#name`, which is in lower case. `Ok(None)` if the machine does not tell.
 pub(super) fn constant(name: &str, machine: &Machine, core: Option<&Pmu>) -> Result<Option<f64>, String> {
-    let cpu_file =
-        |file: &str| fs::read_to_string(machine.root().join("sys/devices/system/cpu").join(file)).ok();
     let distinct = |files: &[&str]| {
-        let place = |cpu| files.iter().map(|file| cpu_file(&format!("cpu{cpu}/topology/{file}"))).collect();
+        let place =
+            |cpu| files.iter().map(|file| machine.cpu_file(&format!("cpu{cpu}/topology/{file}"))).collect();
         let places: Option<HashSet<Vec<String>>> = machine.online_cpus().ok()?.iter().map(place).collect();
         Some(places?.len() as f64)
     };
@@ -20,7 +18,7 @@ pub(super) fn constant(name: &str, machine: &Machine, core: Option<&Pmu>) -> Res
     let smt_on = || {
         let otherwise =
             || if is_only_a_model(machine) { Some(true) } else { machine.online_cpus().ok().map(|_| false) };
-        cpu_file("smt/active").map(|active| active.trim() == "1").or_else(otherwise)
+        machine.cpu_file("smt/active").map(|active| active == "1").or_else(otherwise)
     };
     Ok(match name {
         "smt_on" => smt_on().map(f64::from),

@@ -26,9 +26,9 @@ use self::program::Program;
 use self::rules::Block;
 use crate::catalog::Entry;
 use crate::error::{Error, ErrorKind};
+use crate::input::items;
 use crate::machine::Machine;
 use crate::suggest::nearest;
-use crate::syntax::is_blank;
 
 /// A metric, as one machine has it.
 #[derive(Clone, Debug, Default)]
@@ -88,11 +88,7 @@ impl Metric {
 /// A name is one of our sets or metrics, or else a metric or group of an added catalog.
 pub fn select(names: &str, machine: &Machine) -> Result<Vec<Metric>, Error> {
     let cores = Core::all(machine)?;
-    let mut wanted: Vec<&str> = names
-        .split([',', '\n'])
-        .map(|name| name.trim_matches(is_blank))
-        .filter(|name| !name.is_empty())
-        .collect();
+    let mut wanted: Vec<&str> = items(names).collect();
     let mut seen = std::collections::HashSet::new();
     wanted.retain(|name| seen.insert(name.to_ascii_lowercase()));
     if wanted.is_empty() {
@@ -230,4 +226,5 @@ fn unknown(name: &str, cores: &[Core<'_>]) -> Error {
     Error::new(ErrorKind::UnknownName, format!("unknown metric `{}`", name.escape_debug()))
         .suggest(nearest(name, known))
         .help(sets_help())
+        .blame_non_ascii(name)
 }

@@ -160,8 +160,9 @@ impl Planner<'_> {
                 "sample `L1-icache-load-misses`, which is less exact",
             ));
         }
-        let event = self.on_each(&self.machine.pmus_named(|name| name == "ibs_fetch"), "ibs_fetch", &[""]);
-        let event = event.ok_or_else(|| self.machine.unreadable_pmu("ibs_fetch"))?;
+        let event =
+            self.on_each(&self.machine.every_pmu_named(|name| name == "ibs_fetch")?, "ibs_fetch", &[""]);
+        let event = event.ok_or_else(|| self.absent("the kernel offers no `ibs_fetch`"))?;
         self.add(
             vec![event],
             Some(Sieve { accesses: self.accesses.among(Accesses::INSTRUCTIONS), latency: 0 }),

@@ -7,6 +7,7 @@ fn a_list_is_sorted_merged_and_printed_as_the_kernel_does() {
     for (typed, printed, count) in [
         ("", "", 0),
         ("3\n", "3", 1),
+        ("\u{feff}0\r\n2-3\r\n", "0,2-3", 3),
         ("0,1", "0-1", 2),
         ("8, 2 - 3 ,0,", "0,2-3,8", 4),
         ("0-9,2-3,5-12,12", "0-12", 13),

@@ -5,6 +5,7 @@ mod breakpoints;
 mod broadwell;
 mod cpu_set;
 mod fake;
+mod files;
 mod generic;
 mod limits;
 mod machine;

@@ -37,7 +37,11 @@ fn a_value_is_spread_over_split_bit_ranges() {
 fn overlapping_terms_add_up_in_either_order() {
     let fake = Fake::server();
     assert_eq!(fake.codes("cpu/cmask=1,config=0x1a8/,cpu/config=0x1a8,cmask=1/"), [(4, 0x100_01a8); 2]);
-    assert_eq!(fake.codes("pcu/thresh=1,occ_edge/,pcu/occ_edge,thresh=1/"), [(15, 0x100_4000); 2]);
+}
+
+#[test]
+fn the_power_units_occupancy_edge_is_its_own_bit_whatever_sysfs_says() {
+    assert_eq!(Fake::server().codes("pcu/thresh=1,occ_edge/"), [(15, 0x8100_0000)]);
 }
 
 #[test]

@@ -209,6 +209,7 @@ fn stem(path: &Path) -> String {
 /// The name is a file's name too, and a word in the tables.
 fn model_name(path: &Path) -> String {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    let name = if name.is_empty() { "unnamed" } else { &name };
     name.chars().take(64).map(|c| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' }).collect()
 }
 

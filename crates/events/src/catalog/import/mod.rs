@@ -16,16 +16,13 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 
 use self::layout::{Source, SourceFile};
+use super::CpuId;
+use super::added::{self, MAX_FILE_BYTES, MAX_TABLES};
 use super::store::pack;
 use super::store::schema::{MAX_NAME, SectionKind};
 use super::store::source::{self, Entry, Section, add_word};
-use super::{CpuId, added};
 use crate::error::{Error, ErrorKind};
-
-/// Forty times the largest file that Intel publishes.
-const MAX_FILE_BYTES: u64 = 256 << 20;
-/// Ten times as many kinds of PMU as any CPU has.
-const MAX_TABLES: usize = 256;
+use crate::input;
 
 /// One model's tables, read from JSON.
 #[derive(Clone, Debug)]
@@ -63,12 +60,7 @@ fn problem(path: &Path, what: impl std::fmt::Display) -> Error {
 }
 
 fn read_text(path: &Path) -> Result<String, Error> {
-    let file = path.metadata().map_err(|error| problem(path, error))?;
-    if !file.is_file() || file.len() > MAX_FILE_BYTES {
-        return Err(problem(path, format!("it is not a plain file of at most {} MiB", MAX_FILE_BYTES >> 20)));
-    }
-    let text = fs::read_to_string(path).map_err(|error| problem(path, error))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    input::read_text(path, MAX_FILE_BYTES).map_err(|error| problem(path, error))
 }
 
 fn read_objects(path: &Path) -> Result<Vec<Object>, Error> {
@@ -248,6 +240,9 @@ impl Imported {
             [format!("{}\n", source::FORMAT)].into_iter().chain(self.sections.iter().map(Section::to_string)),
         );
         let write = || {
+            if text.len() as u64 > MAX_FILE_BYTES {
+                return Err(input::too_large(MAX_FILE_BYTES));
+            }
             fs::create_dir_all(dir)?;
             let readable = std::os::unix::fs::PermissionsExt::from_mode(0o666);
             let mut file = tempfile::Builder::new().permissions(readable).tempfile_in(dir)?;
@@ -265,7 +260,7 @@ impl Imported {
         let is_superseded = |path: &Path| match added::heading(path) {
             Ok(earlier) => {
                 let start = format!("{comment}{}", source::FORMAT);
-                fs::read_to_string(path).is_ok_and(|text| text.starts_with(&start))
+                read_text(path).is_ok_and(|text| text.starts_with(&start))
                     && earlier.values("cpu").all(|rule| self.cpu_rules().any(|own| own == rule))
             }
             // Adding it again is how a damaged one is mended.

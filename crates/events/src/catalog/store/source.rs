@@ -100,6 +100,11 @@ pub fn parse_number(text: &str) -> Option<u64> {
     }
 }
 
+/// Parses what a count is multiplied by.
+pub fn parse_scale(text: &str) -> Option<f64> {
+    text.parse().ok().filter(|&scale: &f64| scale.is_normal() && scale > 0.0)
+}
+
 /// Prints a number as the tables and canonical names do.
 pub struct Number(pub u64);
 
