@@ -79,9 +79,9 @@ impl<'a> Batch<'a> {
 impl Drop for Batch<'_> {
     fn drop(&mut self) {
         for (ring, buffer) in self.buffers.iter_mut().enumerate() {
-            let may_have_stopped = buffer.tracer.is_some() && !buffer.is_empty();
+            buffer.was_resumed = self.is_running && buffer.tracer.is_some() && !buffer.is_empty();
             buffer.release();
-            if may_have_stopped && self.is_running {
+            if buffer.was_resumed {
                 self.streams.resume_trace(ring);
             }
         }

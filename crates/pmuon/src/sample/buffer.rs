@@ -5,7 +5,8 @@ use pmuon_events::sampling::Trace;
 use super::shape::LARGEST_RECORD;
 use super::totals::Totals;
 use super::trace::{TraceClock, TraceData};
-use crate::record::{ByteOrder, Fields, Format, Kind, Raw};
+use super::wrap::{Seam, whole_records};
+use crate::record::{Fields, Format, Kind, Raw};
 use crate::sys::ring::Ring;
 
 /// With this much room, the kernel can write any record and a report of loss before it.
@@ -21,6 +22,8 @@ pub(crate) struct Buffer {
     pub tid: Option<u32>,
     /// What its AUX ring holds, and the thread of the event that owns it.
     pub tracer: Option<(Trace, Option<u32>)>,
+    /// Whether its trace was resumed after the last batch.
+    pub was_resumed: bool,
     seam: Seam,
     /// A report of loss that the kernel had no later record to send with.
     postscript: Vec<u8>,
@@ -31,22 +34,15 @@ pub(crate) struct Buffer {
     pub was_tight: bool,
 }
 
-/// The one record that can lie across the end of a ring.
-struct Seam {
-    /// Its room is reserved beforehand, since a signal handler may not allocate.
-    copy: Vec<u8>,
-    /// How much of it is before the end.
-    before: usize,
-}
-
 impl Buffer {
     pub fn new(ring: Ring, cpu: Option<u32>, tid: Option<u32>) -> Self {
-        let seam = Seam { copy: Vec::with_capacity(ring.capacity().min(LARGEST_RECORD + 8)), before: 0 };
+        let seam = Seam::new(ring.capacity().min(LARGEST_RECORD + 8));
         Self {
             ring,
             cpu,
             tid,
             tracer: None,
+            was_resumed: false,
             seam,
             postscript: Vec::new(),
             totals: Totals::default(),
@@ -154,67 +150,5 @@ impl Buffer {
 
     fn note_room(&mut self, room: usize) {
         self.was_tight |= room < AMPLE_ROOM;
-    }
-}
-
-impl Seam {
-    /// Copies the record that lies across the two `parts`, if one does, and visits every record.
-    fn join(&mut self, parts: [&[u8]; 2], mut visit: impl FnMut(Raw<'_>)) {
-        let [first, second] = parts;
-        let whole: usize = whole_records(first).inspect(|&raw| visit(raw)).map(|raw| raw.bytes().len()).sum();
-        let cut = &first[whole..];
-        self.before = cut.len();
-        self.copy.clear();
-        if !cut.is_empty() {
-            let mut bytes = cut.iter().chain(second).copied().skip(6);
-            let size = u16::from_ne_bytes([(); 2].map(|()| bytes.next().unwrap_or(0)));
-            self.copy.extend_from_slice(cut);
-            self.copy
-                .extend_from_slice(&second[..usize::from(size).saturating_sub(cut.len()).min(second.len())]);
-        }
-        self.slices(parts)[1..].iter().copied().flat_map(whole_records).for_each(visit);
-    }
-
-    fn slices<'a>(&'a self, [first, second]: [&'a [u8]; 2]) -> [&'a [u8]; 3] {
-        if first.is_empty() {
-            return [&[]; 3];
-        }
-        [&first[..first.len() - self.before], &self.copy, &second[self.copy.len() - self.before..]]
-    }
-}
-
-fn whole_records(bytes: &[u8]) -> impl Iterator<Item = Raw<'_>> {
-    Raw::all(bytes, ByteOrder::NATIVE)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn records_come_out_whole_wherever_the_ring_ends() {
-        let record = |size: u16| {
-            let body = (8..size).map(|at| (at ^ size) as u8);
-            [&9_u32.to_ne_bytes()[..], &[0; 2], &size.to_ne_bytes()]
-                .concat()
-                .into_iter()
-                .chain(body)
-                .collect()
-        };
-        let records: Vec<Vec<u8>> = [8, 40, 16, 8, 520, 24].map(record).to_vec();
-        let stream = records.concat();
-        let mut seam = Seam { copy: Vec::new(), before: 0 };
-        for end in 1..=stream.len() {
-            let (parts, mut visited) = (stream.split_at(end).into(), Vec::new());
-            seam.join(parts, |raw| visited.push(raw.bytes().to_vec()));
-            assert_eq!(visited, records, "with the end at {end}");
-            let slices = seam.slices(parts);
-            let given: Vec<_> = slices.into_iter().flat_map(whole_records).map(|raw| raw.bytes()).collect();
-            assert_eq!(
-                (slices.concat(), given),
-                (stream.clone(), records.iter().map(Vec::as_slice).collect())
-            );
-            assert!(whole_records(slices[1]).count() <= 1, "no more than one record is copied");
-        }
     }
 }

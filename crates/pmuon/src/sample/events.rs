@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pmuon_events::sampling::{AUXILIARY_EVENT, Sieve, Trace};
-use pmuon_events::{Event, Levels, Member, Pmu};
+use pmuon_events::{BranchFilter, Event, Levels, Member, Pmu};
 
 use super::hardware::useful_precision;
 use super::rate::Rate;
@@ -44,7 +44,8 @@ pub struct SampledEvent {
     pub levels: Levels,
     /// The position of its group's leader in [`Sampler::events`](super::Sampler::events). The members follow it.
     pub leader: usize,
-    /// Its `perf_event_attr`, as the kernel took it. `sig_data` is added, to mark a branch filter by outcome.
+    /// Its `perf_event_attr`, as the kernel took it. `sig_data` is added, to mark a branch filter by outcome,
+    /// and so is the flag for branch counters if its group brings them.
     pub attr: Vec<u8>,
     /// The ids by which records name it: one for each thread and CPU on which it was opened.
     pub ids: Vec<u64>,
@@ -62,7 +63,11 @@ impl Shape<'_> {
     pub(super) fn describe(&self, member: Member, leader: usize, attr: &Attr) -> SampledEvent {
         let duty = self.duties[member.event];
         let mark = OUTCOME_MARKS.into_iter().find(|&(outcome, _)| duty.extras.branches.contains(outcome));
-        let bytes = attr_bytes(&Attr { sig_data: mark.map_or(0, |(_, mark)| mark), ..*attr });
+        let mut described = Attr { sig_data: mark.map_or(0, |(_, mark)| mark), ..*attr };
+        if duty.extras.has_branch_counters && attr.branch_sample_type != 0 {
+            described.branch_sample_type |= BranchFilter::WITH_COUNTERS.bits();
+        }
+        let bytes = attr_bytes(&described);
         let attributes =
             Attributes::parse(&bytes, ByteOrder::NATIVE).expect("the structure has its own size");
         SampledEvent {

@@ -20,6 +20,8 @@ const STACKS: Fields = Fields(Fields::CALLCHAIN.0 | Fields::REGS_USER.0 | Fields
 #[derive(Clone, Copy, Default)]
 pub(super) struct Extras {
     pub branches: BranchFilter,
+    /// Whether an event of its group is counted between branches. Every branch of the group then has counts.
+    pub has_branch_counters: bool,
     pub trace: Option<Trace>,
     /// Whether Intel's BTS makes a sample of every branch.
     pub is_branch_trace: bool,
@@ -50,6 +52,7 @@ impl Extras {
                 ));
             }
         }
+        extras.branches = with_what_transactions_need(extras.branches);
         let rate = Rate::of(event, settings, fixed, notes)?;
         extras.is_branch_trace = rate == Rate::Period(1)
             && event.encodings.iter().any(|encoding| is_branch_trace(encoding, machine));
@@ -72,6 +75,13 @@ impl Extras {
         Ok((rate, extras))
     }
 
+    /// For an event that is only counted. It too can be counted between the branches of its group's samples.
+    pub fn of_counted(event: &Event, settings: &Settings) -> Self {
+        let asked = event.modifiers.branches.unwrap_or(settings.branches);
+        let branches = asked.among(BranchFilter::WITH_COUNTERS);
+        Self { branches: if is_on_a_core(event) { branches } else { BranchFilter::NONE }, ..Self::default() }
+    }
+
     /// The fields of its samples, given those of every event.
     pub fn fields(&self, mut fields: Fields) -> Fields {
         fields = fields.without(Fields::BRANCH_STACK);
@@ -84,6 +94,18 @@ impl Extras {
         }
         if self.trace.is_some() { fields.without(STACKS) } else { fields }
     }
+}
+
+/// To Intel's driver, `in_tx` and `no_tx` only narrow the kinds of branch, so alone they pass none. Beside
+/// `any` at every level it does not apply them, unless it has to find the kind of each branch.
+fn with_what_transactions_need(mut filter: BranchFilter) -> BranchFilter {
+    use BranchFilter as F;
+    let either = F::IN_TRANSACTION | F::NO_TRANSACTION;
+    if filter.intersects(either) && !filter.without(either).intersects(F::KINDS) {
+        filter = filter | F::ANY;
+    }
+    let narrows_any = filter.contains(F::ANY) && filter.intersects(either) && !filter.contains(either);
+    if narrows_any { filter | F::WITH_KIND } else { filter }
 }
 
 fn is_on_a_core(event: &Event) -> bool {

@@ -12,13 +12,14 @@ mod preview;
 pub(crate) mod rate;
 mod refusal;
 mod rings;
-mod sampler;
+pub(crate) mod sampler;
 pub(crate) mod settings;
 mod shape;
 mod sieve;
 pub(crate) mod streams;
 mod totals;
 mod trace;
+pub(crate) mod wrap;
 
 pub use batch::{Batch, RingRecords};
 pub use builder::SamplerBuilder;

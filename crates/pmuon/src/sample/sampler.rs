@@ -158,14 +158,11 @@ impl Sampler {
     /// Sleeps until there are records, which it leaves for at most 100 ms. It gives `None` once
     /// the target has exited and the last of them have been given.
     pub fn wait(&mut self) -> Result<Option<Batch<'_>>> {
-        while !self.has_finished {
-            let wake = self.sleep(Some(Instant::now() + LONGEST_DELAY), None)?;
-            self.acquire(wake == Some(Wake::Exited));
-            if !self.buffers.iter().all(Buffer::is_empty) {
-                return Ok(Some(self.batch(wake)));
-            }
-        }
-        Ok(None)
+        let found = look_until_records(|| {
+            let wake = self.look(Some(Instant::now() + LONGEST_DELAY), None)?;
+            Ok((wake, !self.buffers.iter().all(Buffer::is_empty)))
+        })?;
+        Ok(found.map(|wake| self.batch(wake)))
     }
 
     /// Sleeps until a ring wants reading, `deadline` has come, an interrupt arrives or the target has
@@ -175,8 +172,7 @@ impl Sampler {
         deadline: Option<Instant>,
         interrupts: Option<&Interrupts>,
     ) -> Result<Batch<'_>> {
-        let wake = if self.has_finished { Some(Wake::Exited) } else { self.sleep(deadline, interrupts)? };
-        self.acquire(wake == Some(Wake::Exited));
+        let wake = self.look(deadline, interrupts)?;
         Ok(self.batch(wake))
     }
 
@@ -203,10 +199,15 @@ impl Sampler {
         hold_if_slow_to_close(types, self.streams.descriptors(), || true);
     }
 
-    fn sleep(&mut self, deadline: Option<Instant>, interrupts: Option<&Interrupts>) -> Result<Option<Wake>> {
+    /// Sleeps, and then takes hold of the records.
+    fn look(&mut self, deadline: Option<Instant>, interrupts: Option<&Interrupts>) -> Result<Option<Wake>> {
+        if self.has_finished {
+            return Ok(Some(Wake::Exited));
+        }
         self.streams.check_unforked()?;
         let wake = self.watch.wait_or_read(deadline, interrupts, Some(self.ready.as_fd()))?;
         self.clear_readiness();
+        self.acquire(wake == Some(Wake::Exited));
         Ok(wake)
     }
 
@@ -236,6 +237,10 @@ impl Sampler {
             if is_last {
                 self.streams.settle_loss(ring, buffer);
             }
+            // The kernel's stop comes a moment after the ring has filled, and may have undone the resumption.
+            if std::mem::take(&mut buffer.was_resumed) && self.is_running && buffer.is_empty() {
+                self.streams.resume_trace(ring);
+            }
         }
     }
 
@@ -247,6 +252,20 @@ impl Sampler {
             wake,
             is_last: self.has_finished,
             taken_at: self.acquired_at,
+        }
+    }
+}
+
+/// Repeats `look`, which says why it woke and whether it found records. Gives the wake that came with
+/// some, or `None` once the target has exited and there are no more.
+pub(crate) fn look_until_records(
+    mut look: impl FnMut() -> Result<(Option<Wake>, bool)>,
+) -> Result<Option<Option<Wake>>> {
+    loop {
+        match look()? {
+            (wake, true) => return Ok(Some(wake)),
+            (Some(Wake::Exited), false) => return Ok(None),
+            _ => {}
         }
     }
 }

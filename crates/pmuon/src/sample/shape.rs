@@ -49,6 +49,7 @@ pub(super) struct Shape<'a> {
     pub notes: Vec<String>,
     pub spread: Option<CpuSet>,
     max_stack: u16,
+    stack_copy: u32,
     /// Whether the kernel is from before Linux 6.0, which tells of a loss only with the next record.
     pub lacks_loss_counts: AtomicBool,
 }
@@ -79,16 +80,20 @@ impl<'a> Shape<'a> {
                 let is_counted =
                     if settings.bank.is_some() { event.modifiers.period == 0 } else { position != sampled };
                 let (role, mut extras) = match reads_group && is_counted {
-                    true => (Role::Counted, Extras::default()),
+                    true => (Role::Counted, Extras::of_counted(event, settings)),
                     false => Extras::settle(event, settings, &mut notes)
                         .map(|(rate, extras)| (Role::Sampled(rate), extras))?,
                 };
                 extras.sieve = sieves.get(duties.len()).copied().flatten();
                 duties.push(Duty { role, reads_group, extras });
             }
+            let members = &mut duties[group.events.clone()];
+            let is_counted = |duty: &Duty| duty.extras.branches.contains(BranchFilter::WITH_COUNTERS);
+            let has_counters = members.iter().any(is_counted);
+            members.iter_mut().for_each(|duty| duty.extras.has_branch_counters = has_counters);
         }
         if settings.branches != BranchFilter::NONE
-            && duties.iter().all(|duty| duty.extras.branches == BranchFilter::NONE)
+            && duties.iter().all(|duty| !duty.extras.branches.intersects(BranchFilter::KINDS))
         {
             return Err(Error::bad_setting(
                 "none of the events takes the branch records",
@@ -130,6 +135,7 @@ impl<'a> Shape<'a> {
             }
             frames
         });
+        let stack_copy = fitting_stack_copy(settings, &mut notes);
         Ok(Self {
             settings,
             list,
@@ -137,6 +143,7 @@ impl<'a> Shape<'a> {
             notes,
             spread: None,
             max_stack,
+            stack_copy,
             lacks_loss_counts: AtomicBool::new(false),
         })
     }
@@ -220,7 +227,7 @@ impl<'a> Shape<'a> {
         }
         match duty.role {
             Role::Sampled(rate) => self.apply_sampling(member, rate, attr),
-            Role::Counted => {}
+            Role::Counted => attr.branch_sample_type = duty.extras.branches.bits(),
             Role::SideBand => apply_side_band(settings.side_band, attr),
             Role::Switches => attr.set_context_switch(1),
         }
@@ -257,7 +264,7 @@ impl<'a> Shape<'a> {
         attr.set_exclude_callchain_user(settings.kernel_stacks_only.into());
         if extras.trace.is_none() {
             attr.sample_regs_user = settings.user_registers;
-            attr.sample_stack_user = settings.stack_copy.next_multiple_of(8);
+            attr.sample_stack_user = self.stack_copy;
         }
         attr.sample_regs_intr = settings.interrupt_registers;
         attr.branch_sample_type = extras.branches.without(BranchFilter::OUTCOMES).bits();
@@ -271,6 +278,20 @@ impl<'a> Shape<'a> {
             set_flag(attr, encoding, LEVELS_IN_SOFTWARE);
         }
     }
+}
+
+/// The kernel shortens a copy to fit its record, and only then adds the registers at the interrupt. The
+/// record's size would wrap, and the rest of the ring be misread.
+fn fitting_stack_copy(settings: &Settings, notes: &mut Vec<String>) -> u32 {
+    /// It leaves room for a tracepoint's largest data, a call stack and branches.
+    const MOST_BESIDE_REGISTERS: u32 = 52 << 10;
+    if settings.fields.contains(Fields::REGS_INTR) && settings.stack_copy > MOST_BESIDE_REGISTERS {
+        notes.push(format!(
+            "stack copies are cut at {MOST_BESIDE_REGISTERS} bytes, to leave room for the interrupt registers"
+        ));
+        return MOST_BESIDE_REGISTERS;
+    }
+    settings.stack_copy.next_multiple_of(8)
 }
 
 /// The events, and the sieves of those that have any.

@@ -9,6 +9,7 @@ use super::handle::Handle;
 use super::link::Order;
 use crate::record::{ByteOrder, Raw, Record, Sample};
 use crate::sample::events::Catalog;
+use crate::sample::sampler::look_until_records;
 use crate::sample::{Role, SampledEvent, SamplerBuilder, Totals};
 use crate::{Interrupts, Result, Sampler, Wake, Watch};
 
@@ -133,13 +134,10 @@ impl Stepper {
     /// Sleeps until there are records. It gives `None` once the target has exited and the last of
     /// them have been given.
     pub fn wait(&mut self) -> Result<Option<Batch<'_>>> {
-        while !self.has_finished {
-            let wake = self.wait_until(None, None)?.wake;
-            if !self.records.is_empty() {
-                return Ok(Some(self.batch(wake)));
-            }
-        }
-        Ok(None)
+        let found = look_until_records(|| {
+            self.wait_until(None, None).map(|batch| (batch.wake, !batch.records.is_empty()))
+        })?;
+        Ok(found.map(|wake| self.batch(wake)))
     }
 
     /// Sleeps for at most 20 ms, or until `deadline` has come, an interrupt arrives or the target has

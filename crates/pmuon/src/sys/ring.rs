@@ -11,6 +11,7 @@ use rustix::param::page_size;
 use super::event::EventFd;
 use super::mapping::{ForkFlag, Mapping, READ_WRITE};
 use crate::group::user_page::Page;
+use crate::sample::wrap::wrapped;
 
 /// An event's ring, with its AUX ring if it has one. `fork` does not copy them, so in a child they are empty.
 pub struct Ring {
@@ -72,7 +73,8 @@ impl Ring {
     /// Extends [`held`](Self::held) and [`held_trace`](Self::held_trace) to all that the kernel has written.
     pub fn acquire(&mut self) {
         if !self.flag.has_forked() {
-            // In this order, the trace has all the bytes that the records tell of.
+            // The kernel tells of a stretch of trace just before it moves that head, so only in a race does
+            // a record come a batch before its bytes.
             self.records.end = self.mapping.word(Self::HEAD).load(Ordering::Acquire);
             if self.aux.is_some() {
                 self.trace.end = self.mapping.word(Self::AUX_HEAD).load(Ordering::Acquire);
@@ -124,15 +126,6 @@ impl Ring {
         );
         self.release();
     }
-}
-
-/// Where the bytes at `positions` lie in a ring of `capacity`: before its end, and from its start.
-#[inline]
-fn wrapped(positions: &Range<u64>, capacity: usize) -> [Range<usize>; 2] {
-    let start = (positions.start % capacity as u64) as usize;
-    let length = ((positions.end - positions.start) as usize).min(capacity);
-    let before_wrap = length.min(capacity - start);
-    [start..start + before_wrap, 0..length - before_wrap]
 }
 
 impl Drop for Ring {

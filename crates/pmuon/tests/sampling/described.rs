@@ -137,6 +137,46 @@ fn each_kind_of_branch_hardware_explains_its_limits() {
 }
 
 #[test]
+fn a_filter_by_transaction_gets_what_intels_driver_needs_to_apply_it() {
+    let haswell = Described::intel("haswell");
+    for (asked, given) in [
+        ("in_tx", "any,in_tx,save_type"),
+        ("any,no_tx", "any,no_tx,save_type"),
+        ("in_tx,no_tx", "any,in_tx,no_tx"),
+        ("cond,no_tx", "cond,no_tx"),
+    ] {
+        let filter = haswell.first(branches("cycles", asked)).0.branch_filter;
+        assert_eq!(BranchFilter::from_bits(filter).to_string(), given);
+    }
+}
+
+#[test]
+fn branch_counters_belong_to_the_whole_group() {
+    let files = "cpu/caps/pmu_name sierraforest; cpu/caps/branches 32; cpu/caps/branch_counter_nr 4";
+    let machine = Described::new("GenuineIntel-6-AF-3", &[X86, files]);
+    for (events, filter, given) in [
+        ("{branches,branch-misses,page-faults}:S", "counter", ["any,counter", "counter", ""]),
+        (
+            "{cycles,branches/branch_type=counter/},instructions",
+            "cond",
+            ["cond,counter", "any,counter", "cond"],
+        ),
+    ] {
+        let events = machine.with(branches(events, filter)).preview().unwrap().events;
+        let filters = events.iter().map(|it| BranchFilter::from_bits(it.format.attributes().branch_filter));
+        assert_eq!(Vec::from_iter(filters.map(|filter| filter.to_string())), given);
+    }
+}
+
+#[test]
+fn the_largest_stack_copy_leaves_room_for_the_interrupt_registers() {
+    let (machine, builder) = (Described::intel("haswell"), Sampler::builder("cycles").stack_copy(65_528));
+    assert_eq!(machine.first(builder.clone()).0.stack_copy, 65_528);
+    let (attributes, _, notes) = machine.first(builder.interrupt_registers(0xff));
+    assert!(attributes.stack_copy == 53_248 && notes.contains("cut at 53248"), "{notes}");
+}
+
+#[test]
 fn a_complete_trace_takes_intels_bts() {
     let intel = Described::intel("haswell");
     for builder in [Sampler::branch_trace(), Sampler::builder("cpu/event=0xc4/").period(1)] {

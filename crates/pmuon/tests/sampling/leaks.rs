@@ -12,7 +12,7 @@ use crate::signals::handler_of;
 use crate::support::*;
 
 #[derive(Debug, PartialEq)]
-struct Holdings {
+pub struct Holdings {
     descriptors: usize,
     rings: usize,
     fork_flags: usize,
@@ -20,7 +20,7 @@ struct Holdings {
 }
 
 impl Holdings {
-    fn now() -> Self {
+    pub fn now() -> Self {
         let maps = fs::read_to_string("/proc/self/smaps").unwrap();
         Self {
             descriptors: fs::read_dir("/proc/self/fd").unwrap().count(),

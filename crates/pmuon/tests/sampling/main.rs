@@ -8,6 +8,7 @@ mod common;
 mod described;
 mod errors;
 mod examples;
+mod faults;
 mod fields;
 mod hardware;
 mod leaks;
