@@ -7,6 +7,7 @@ mod launch;
 mod step;
 mod summary;
 
+use std::sync::Arc;
 use std::time::Instant;
 
 pub use flags::{Flags, with_level_set_apart};
@@ -37,11 +38,11 @@ pub fn run(mut flags: Flags) -> Result<u8> {
     // Ctrl-C must still end the wait for a FIFO's reader, but not find a file half replaced.
     let early = (!Destination::may_wait(&flags.output)).then(Interrupts::catch).transpose()?;
     let mut destination = Destination::open(&flags.output)?;
-    let interrupts = early.map_or_else(Interrupts::catch, Ok)?;
+    let interrupts = Arc::new(early.map_or_else(Interrupts::catch, Ok)?);
     launch.diverts_output = destination.is_standard_output;
 
     let (sampler, mut workload) = launch.open()?;
-    let mut recorder = match start(&flags, &launch, sampler, &destination, &mut workload) {
+    let mut recorder = match start(&flags, &launch, sampler, &destination, &interrupts, &mut workload) {
         Ok(recorder) => recorder,
         Err(failure) => {
             drop(destination);
@@ -79,12 +80,14 @@ fn start(
     launch: &Launch<'_>,
     sampler: Source,
     destination: &Destination,
+    interrupts: &Arc<Interrupts>,
     workload: &mut Option<Workload>,
 ) -> Result<Recorder> {
     let options = Options {
         compression: flags.compression,
         command_line: std::env::args_os().collect(),
         running: launch.target.clone(),
+        interrupts: Some(interrupts.clone()),
     };
     let mut recorder = Recorder::new(sampler, destination.file()?, destination.form, &options)
         .map_err(|error| explain(error, destination))?;

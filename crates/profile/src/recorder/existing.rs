@@ -6,6 +6,7 @@ use std::io::{BufRead, BufReader, ErrorKind};
 use pmuon::Target;
 use pmuon::record::{Fields, Kind, Mode, Thread};
 use pmuon::sample::SampledEvent;
+use rustix::fs::{OFlags, openat};
 
 use super::header::tracks_data_mappings;
 use crate::maps::Listed;
@@ -53,11 +54,15 @@ impl Synthesizer {
     pub fn process(&self, pid: u32, out: &mut Vec<u8>) -> bool {
         let mut threads = numbers_in(&format!("/proc/{pid}/task"));
         threads.sort_by_key(|&tid| tid != pid);
-        for &tid in &threads {
-            if let Ok(name) = fs::read(format!("/proc/{pid}/task/{tid}/comm")) {
-                let name = name.strip_suffix(b"\n").unwrap_or(&name);
+        if let Ok(dir) = File::open(format!("/proc/{pid}/task")) {
+            for &tid in &threads {
                 // Kernel threads show more here than the 15 bytes that readers have room for.
-                self.name(Thread { pid, tid }, &name[..name.len().min(15)], out);
+                let mut line = [0; 15];
+                let file = openat(&dir, format!("{tid}/comm"), OFlags::CLOEXEC, rustix::fs::Mode::empty());
+                if let Ok(length) = file.and_then(|file| rustix::io::read(file, &mut line)) {
+                    let name = &line[..length];
+                    self.name(Thread { pid, tid }, name.strip_suffix(b"\n").unwrap_or(name), out);
+                }
             }
         }
         for tid in threads {

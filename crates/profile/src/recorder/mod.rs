@@ -23,15 +23,19 @@ mod outcomes;
 mod scribe;
 mod source;
 mod stacks;
+mod trail;
 
 use std::ffi::OsString;
 use std::fs::File;
 use std::io;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use pmuon::sample::{Clock, Fields, SamplerBuilder, SideBand, Totals};
 use pmuon::step::Cost;
 use pmuon::{Interrupts, Target, Wake};
+use rustix::io::Errno;
+use rustix::process::{Resource, getrlimit};
 
 use self::existing::Synthesizer;
 use self::scribe::Scribe;
@@ -44,6 +48,8 @@ use crate::unwind::Arch;
 const FLUSH_EVERY: Duration = Duration::from_millis(200);
 /// Unwinding needs each binary, so its mapping must be seen before the file can be deleted.
 const LOOK_EVERY: Duration = Duration::from_millis(20);
+/// For `/proc`, and for the tables of a small program's binaries.
+const SPARE_DESCRIPTORS: usize = 8;
 
 /// How to find each sample's callers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,6 +81,8 @@ pub struct Options {
     pub command_line: Vec<OsString>,
     /// The sampler's target, if it was running before. Its threads and mappings are then recorded first.
     pub running: Option<Target>,
+    /// Once one of these has come, the reader of a pipe is given up if it takes nothing for a second.
+    pub interrupts: Option<Arc<Interrupts>>,
 }
 
 /// Why recording stopped.
@@ -115,6 +123,8 @@ pub struct Recorder {
     scribe: Scribe,
     next_flush: Instant,
     has_failed: bool,
+    /// A failure that came with an interrupt, which the caller had to hear of first.
+    untold: Option<Error>,
     /// How many notes the sampler had from the start.
     early_notes: usize,
     closed_processes: u64,
@@ -144,6 +154,7 @@ impl Recorder {
     /// A sampler on a running target is best opened stopped, and started after this.
     pub fn new(sampler: impl Into<Source>, file: File, form: Form, options: &Options) -> Result<Self, Error> {
         let sampler = sampler.into();
+        check_spare_descriptors(&file)?;
         let events = sampler.events();
         let kernel = match events.iter().any(|event| event.levels.kernel) {
             true => existing::kernel_parts(),
@@ -153,7 +164,8 @@ impl Recorder {
         header.command_line = options.command_line.clone();
         header.modules = kernel.iter().map(|part| part.module.clone()).collect();
         header.trace = sampler.trace();
-        let mut scribe = Scribe::new(Writer::new(file, form, &header, options.compression)?, events);
+        let writer = Writer::begin(file, form, &header, options.compression, options.interrupts.clone())?;
+        let mut scribe = Scribe::new(writer, events);
 
         let (synthesizer, mut records) = (Synthesizer::new(events), Vec::new());
         synthesizer.kernel(&kernel, &mut records);
@@ -167,6 +179,7 @@ impl Recorder {
             scribe,
             next_flush: Instant::now() + FLUSH_EVERY,
             has_failed: false,
+            untold: None,
         })
     }
 
@@ -181,14 +194,22 @@ impl Recorder {
         deadline: Option<Instant>,
         interrupts: Option<&Interrupts>,
     ) -> Result<Wake, Error> {
+        self.untold.take().map_or(Ok(()), Err)?;
         self.try_until(deadline, interrupts).inspect_err(|_| self.has_failed = true)
     }
 
     /// Stops sampling and completes the file, unless recording has failed before.
     pub fn finish(mut self) -> (Summary, Result<(), Error>) {
-        let outcome = if self.has_failed { Ok(()) } else { self.write_the_rest() };
+        let outcome =
+            if self.has_failed { self.untold.take().map_or(Ok(()), Err) } else { self.write_the_rest() };
         let (written, stacks) = self.scribe.tally();
         let mut notes = self.sampler.notes()[self.early_notes..].to_vec();
+        if self.scribe.lacked_descriptors() {
+            notes.push(
+                "some binaries could not be read for lack of file descriptors\n  fix: raise `ulimit -n`"
+                    .into(),
+            );
+        }
         let is_sifted = !self.has_failed
             && outcome.is_ok()
             && self.sampler.events().iter().any(|event| event.sieve.is_some());
@@ -210,11 +231,17 @@ impl Recorder {
         loop {
             let look = self.scribe.unwinds().then(|| Instant::now() + LOOK_EVERY);
             let until = [deadline, look, Some(self.next_flush)].into_iter().flatten().min();
-            let wake = self.sampler.pass_on(&mut self.scribe, until, interrupts)?;
+            let (wake, mut written) = self.sampler.pass_on(&mut self.scribe, until, interrupts)?;
             let now = Instant::now();
-            if now >= self.next_flush {
-                self.scribe.writer.flush()?;
+            if written.is_ok() && now >= self.next_flush {
+                written = self.scribe.writer.flush();
                 self.next_flush = now + FLUSH_EVERY;
+            }
+            match (written, wake) {
+                (Err(error), Some(Wake::Interrupted { .. })) => {
+                    (self.has_failed, self.untold) = (true, Some(error.into()));
+                }
+                (written, _) => written?,
             }
             match wake {
                 Some(wake @ (Wake::Exited | Wake::Interrupted { .. })) => return Ok(wake),
@@ -228,4 +255,22 @@ impl Recorder {
         self.sampler.pass_on_the_rest(&mut self.scribe)?;
         Ok(self.scribe.writer.finish()?)
     }
+}
+
+/// Files that cannot be opened would pass for processes that have exited, and their code would have no names.
+fn check_spare_descriptors(file: &File) -> pmuon::Result<()> {
+    match (0..SPARE_DESCRIPTORS).map(|_| file.try_clone()).collect::<io::Result<Vec<_>>>() {
+        Err(error) if is_out_of_descriptors(&error) => {
+            let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+            Err(pmuon::Error::DescriptorLimit {
+                needed: limit.saturating_add(SPARE_DESCRIPTORS as u64),
+                limit,
+            })
+        }
+        _ => Ok(()),
+    }
+}
+
+fn is_out_of_descriptors(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
 }

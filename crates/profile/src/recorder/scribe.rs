@@ -63,6 +63,10 @@ impl Scribe {
         self.stacks.is_some()
     }
 
+    pub fn lacked_descriptors(&self) -> bool {
+        self.binaries.lacked_descriptors()
+    }
+
     pub fn tally(&self) -> (Written, StackCounts) {
         (self.writer.written(), self.stacks.as_ref().map(|stacks| stacks.counts.clone()).unwrap_or_default())
     }

@@ -1,5 +1,6 @@
 //! Where a recording's samples come from.
 
+use std::io;
 use std::time::Instant;
 
 use pmuon::sample::{Clock, SampledEvent, Totals};
@@ -63,21 +64,21 @@ impl Source {
         })
     }
 
-    /// Waits for a batch, and gives it to `scribe`.
+    /// Waits for a batch, and gives it to `scribe`. Says why the wait ended, even if writing then failed.
     pub(super) fn pass_on(
         &mut self,
         scribe: &mut Scribe,
         deadline: Option<Instant>,
         interrupts: Option<&Interrupts>,
-    ) -> Result<Option<Wake>, Error> {
+    ) -> Result<(Option<Wake>, io::Result<()>)> {
         Ok(match self {
             Self::Sampler(sampler) => {
                 let batch = sampler.wait_until(deadline, interrupts)?;
-                scribe.take(&batch).map(|()| batch.wake())?
+                (batch.wake(), scribe.take(&batch))
             }
             Self::Stepper(stepper) => {
                 let batch = stepper.wait_until(deadline, interrupts)?;
-                scribe.take_stepped(&batch).map(|()| batch.wake())?
+                (batch.wake(), scribe.take_stepped(&batch))
             }
         })
     }

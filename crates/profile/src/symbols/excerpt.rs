@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::time::SystemTime;
 
-use memmap2::{MmapMut, MmapOptions};
+use memmap2::{Advice, MmapMut, MmapOptions};
 use object::Endianness;
 use object::elf::{FileHeader32, FileHeader64, PT_LOAD, PT_NOTE, SHT_NOTE};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
@@ -56,18 +56,25 @@ fn version(file: &File) -> io::Result<(u64, SystemTime)> {
     Ok((metadata.len(), metadata.modified()?))
 }
 
-fn copy(file: &File, bytes: &mut [u8], (offset, size): Part) -> io::Result<()> {
-    let [start, end] = [offset, offset.saturating_add(size)].map(|at| at.min(bytes.len() as u64));
-    file.read_exact_at(&mut bytes[start as usize..end as usize], start)
+fn copy(file: &File, bytes: &mut MmapMut, (offset, size): Part) -> io::Result<()> {
+    let [start, end] = [offset, offset.saturating_add(size)].map(|at| at.min(bytes.len() as u64) as usize);
+    // A fault for each page costs more than the copy.
+    for (advice, least) in [(Advice::HugePage, 2 << 20), (Advice::PopulateWrite, 16 << 10)] {
+        if end - start >= least {
+            let _ = bytes.advise_range(advice, start, end - start);
+        }
+    }
+    file.read_exact_at(&mut bytes[start..end], start as u64)
 }
 
 /// Each step finds its parts by those before it.
 fn copy_parts<Elf: FileHeader<Endian = Endianness>>(
     file: &File,
-    bytes: &mut [u8],
+    bytes: &mut MmapMut,
     with_tables: bool,
 ) -> io::Result<()> {
-    let Ok((header, endian)) = Elf::parse(&*bytes).and_then(|header| Ok((*header, header.endian()?))) else {
+    let Ok((header, endian)) = Elf::parse(&bytes[..]).and_then(|header| Ok((*header, header.endian()?)))
+    else {
         return Ok(());
     };
     let (segments_at, sections_at) = (header.e_phoff(endian).into(), header.e_shoff(endian).into());
@@ -75,17 +82,17 @@ fn copy_parts<Elf: FileHeader<Endian = Endianness>>(
         (size_of::<Elf::ProgramHeader>() as u64, size_of::<Elf::SectionHeader>() as u64);
     // The first section has the counts that do not fit the header.
     copy(file, bytes, (sections_at, section_size))?;
-    let segment_count = header.phnum(endian, &*bytes).map_or(0, |count| count as u64);
-    let section_count = header.shnum(endian, &*bytes).map_or(0, |count| count as u64);
+    let segment_count = header.phnum(endian, &bytes[..]).map_or(0, |count| count as u64);
+    let section_count = header.shnum(endian, &bytes[..]).map_or(0, |count| count as u64);
     copy(file, bytes, (segments_at, segment_count.saturating_mul(segment_size)))?;
     copy(file, bytes, (sections_at, section_count.saturating_mul(section_size)))?;
 
-    let segments = header.program_headers(endian, &*bytes).unwrap_or_default().to_vec();
-    let sections = header.section_headers(endian, &*bytes).unwrap_or_default().to_vec();
-    let names = header.shstrndx(endian, &*bytes).ok().and_then(|index| sections.get(index as usize));
+    let segments = header.program_headers(endian, &bytes[..]).unwrap_or_default().to_vec();
+    let sections = header.section_headers(endian, &bytes[..]).unwrap_or_default().to_vec();
+    let names = header.shstrndx(endian, &bytes[..]).ok().and_then(|index| sections.get(index as usize));
     copy(file, bytes, names.and_then(|names| names.file_range(endian)).unwrap_or_default())?;
 
-    let table = header.sections(endian, &*bytes).ok();
+    let table = header.sections(endian, &bytes[..]).ok();
     let name = |section: &Elf::SectionHeader| table.as_ref()?.section_name(endian, section).ok();
     // Without section headers, the rules may be in any segment.
     let needs_segments = with_tables && !sections.iter().any(|section| name(section) == Some(b".eh_frame"));

@@ -46,8 +46,8 @@ impl Image {
     }
 
     /// Copies a file's headers and notes, and perhaps its unwind tables. Other parts may read as zeros.
-    pub(crate) fn excerpt(path: &Path, with_tables: bool) -> io::Result<Self> {
-        let excerpt = Excerpt::read(open_regular(path)?, with_tables)?;
+    pub(crate) fn excerpt(file: File, with_tables: bool) -> io::Result<Self> {
+        let excerpt = Excerpt::read(file, with_tables)?;
         Ok(Self { range: 0..excerpt.bytes.len(), bytes: Arc::new(Bytes::Excerpt(excerpt)) })
     }
 

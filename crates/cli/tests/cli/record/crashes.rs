@@ -41,12 +41,14 @@ fn after_kill_9_the_file_is_whole_and_the_command_runs_on() {
 }
 
 /// Records far more than fits, under a shell that has first run `limit`.
-fn overfill(scratch: &Scratch, shell: &str, limit: &str, afterwards: &str) {
+fn overfill(scratch: &Scratch, flags: &str, shell: &str, limit: &str, afterwards: &str) {
     let steps = format!("{limit} || exit 99; \"$@\"; status=$?; {afterwards} exit $status");
     let mut words = shell.split(' ');
     let mut command = scratch.command(words.next().unwrap(), "");
     command.args(words).args(["-c", &steps, "sh"]).arg(binary());
-    command.args("record -e page-faults:u -c 1 -m 2M -o small/perf.data -- sh -c".split(' '));
+    command.args(
+        format!("record -e page-faults:u -c 1 -m 2M {flags} -o small/perf.data -- sh -c").split_whitespace(),
+    );
     let outcome = command.args(["\"$@\"; echo finished", "sh"]).args(Script::new("touch 20000").argv()).run();
     if outcome.status == Some(99) || outcome.stderr.starts_with("unshare:") {
         skip!("it needs leave to run `{limit}`");
@@ -64,16 +66,16 @@ fn overfill(scratch: &Scratch, shell: &str, limit: &str, afterwards: &str) {
 #[test]
 fn at_the_limit_on_file_size_the_file_is_whole_and_the_command_finishes() {
     require!(Counting);
-    let scratch = Scratch::new();
-    overfill(&scratch, "sh", "mkdir small && ulimit -f 1000", "mv small/perf.data .;");
+    overfill(&Scratch::new(), "", "sh", "mkdir small && ulimit -f 1000", "mv small/perf.data .;");
 }
 
 #[test]
 fn on_a_full_disk_the_file_is_whole_and_the_command_finishes() {
     require!(Counting, Root);
-    let scratch = Scratch::new();
-    let mount = "mkdir small && mount -t tmpfs -o size=600k tmpfs small";
-    overfill(&scratch, "unshare -m sh", mount, "cp small/perf.data .;");
+    for (flags, size) in [("", "600k"), ("-z", "48k")] {
+        let mount = format!("mkdir small && mount -t tmpfs -o size={size} tmpfs small");
+        overfill(&Scratch::new(), flags, "unshare -m sh", &mount, "cp small/perf.data .;");
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod binaries;
 mod crashes;
+mod faults;
 mod files;
 mod hardware;
 mod peers;

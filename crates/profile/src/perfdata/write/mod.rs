@@ -9,7 +9,9 @@ mod tracing;
 
 use std::fs::File;
 use std::io;
+use std::sync::Arc;
 
+use pmuon::Interrupts;
 use pmuon::record::Kind;
 use pmuon::sample::TraceData;
 use zstd::stream::raw::{Encoder, InBuffer, Operation, OutBuffer};
@@ -20,13 +22,15 @@ use self::file::FileSink;
 use self::pipe::PipeSink;
 pub use self::trace::{TraceInfo, TraceSource};
 pub use self::tracing::tracing_data;
-use super::format::kind;
+use super::format::{UPDATE_NAME, kind};
 use crate::profile::Module;
 
 /// This much is written at a time. It stays in the CPU's cache, and is the most that a full disk costs.
 const WRITE_SIZE: usize = 256 << 10;
 /// This much is compressed at a time, so that the result always fits one record.
 const COMPRESSION_STEP: usize = 56 << 10;
+/// A record has room for a name of this length.
+const LONGEST_NAME: usize = 60 << 10;
 
 /// The two forms of `perf.data`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,6 +85,17 @@ struct Compressor {
 impl Writer {
     /// Starts a recording with its header. Records are compressed at zstd's `level`, if there is one.
     pub fn new(file: File, form: Form, header: &Header, level: Option<i32>) -> io::Result<Self> {
+        Self::begin(file, form, header, level, None)
+    }
+
+    /// The same. After one of the `interrupts`, a pipe's reader that has stalled is given up.
+    pub(crate) fn begin(
+        file: File,
+        form: Form,
+        header: &Header,
+        level: Option<i32>,
+        interrupts: Option<Arc<Interrupts>>,
+    ) -> io::Result<Self> {
         let compressor = level.map(|level| {
             Encoder::new(level).map(|encoder| Compressor { encoder, level, waiting: Vec::new() })
         });
@@ -90,7 +105,7 @@ impl Writer {
         sections.extend(level.map(|level| features::compression(level, 1)));
         let sink = match form {
             Form::File => Sink::File(FileSink::new(file, header, sections)?),
-            Form::Pipe => Sink::Pipe(PipeSink::new(file, header, sections)?),
+            Form::Pipe => Sink::Pipe(PipeSink::new(file, header, sections, interrupts)?),
         };
         let mut writer = Self {
             sink,
@@ -105,6 +120,13 @@ impl Writer {
         };
         // As records, they outlast a crash.
         writer.ready.extend(&writer.build_ids);
+        for event in header.events.iter().filter(|_| form == Form::File) {
+            let Some(&id) = event.ids.first().filter(|_| event.name.len() < LONGEST_NAME) else { continue };
+            writer.ready.put_record(kind::EVENT_UPDATE, 0, |body| {
+                [UPDATE_NAME, id].into_iter().for_each(|word| body.put_u64(word));
+                body.put_padded(event.name.as_bytes());
+            });
+        }
         header.trace.iter().for_each(|trace| trace.put(&mut writer.ready));
         writer.end_round()?;
         writer.flush()?;

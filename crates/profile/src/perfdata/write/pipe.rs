@@ -2,8 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
+use std::sync::Arc;
 
-use rustix::event::{PollFd, PollFlags, poll};
+use pmuon::Interrupts;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::check_size_limit;
 use super::encode::Encode;
@@ -11,16 +13,27 @@ use super::features::{Header, Section};
 use crate::perfdata::format::{MAGIC, PIPE_HEADER_SIZE, kind};
 
 const MOST_BODY: usize = u16::MAX as usize - 23;
+/// After an interrupt, a reader that takes nothing for this long is given up.
+const PATIENCE: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
+/// A pipe that has any room takes this much without waiting.
+const PIPE_BUF: usize = 4096;
 
 pub struct PipeSink {
     file: File,
     size: u64,
     /// The size that it had, if it is a regular file after all.
     earlier_size: Option<u64>,
+    /// They are blocked, so they would not end a write that waits.
+    interrupts: Option<Arc<Interrupts>>,
 }
 
 impl PipeSink {
-    pub fn new(file: File, header: &Header, mut sections: Vec<Section>) -> io::Result<Self> {
+    pub fn new(
+        file: File,
+        header: &Header,
+        mut sections: Vec<Section>,
+        interrupts: Option<Arc<Interrupts>>,
+    ) -> io::Result<Self> {
         let too_large = |what| io::Error::other(format!("the pipe form has no room for so many {what}"));
         let mut front = Vec::new();
         front.put_u64(MAGIC);
@@ -58,7 +71,8 @@ impl PipeSink {
             front.resize(front.len() + padded - data.len(), 0);
         }
         let earlier_size = file.metadata().ok().filter(|file| file.is_file()).map(|file| file.len());
-        let mut sink = Self { file, size: 0, earlier_size };
+        let interrupts = interrupts.filter(|_| earlier_size.is_none());
+        let mut sink = Self { file, size: 0, earlier_size, interrupts };
         sink.append(&front)?;
         Ok(sink)
     }
@@ -67,16 +81,25 @@ impl PipeSink {
     pub fn append(&mut self, mut records: &[u8]) -> io::Result<u64> {
         self.size += records.len() as u64;
         self.earlier_size.map_or(Ok(()), |earlier| check_size_limit(earlier + self.size))?;
+        let most = if self.interrupts.is_some() { PIPE_BUF } else { usize::MAX };
         while !records.is_empty() {
-            match self.file.write(records) {
+            self.await_room()?;
+            match self.file.write(&records[..records.len().min(most)]) {
                 Ok(written) => records = &records[written..],
                 // Another holder of the pipe may have made it non-blocking.
-                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
-                    let _ = poll(&mut [PollFd::new(&self.file, PollFlags::OUT)], None);
-                }
+                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
                 Err(error) => return Err(error),
             }
         }
         Ok(self.size)
+    }
+
+    fn await_room(&self) -> io::Result<()> {
+        while poll(&mut [PollFd::new(&self.file, PollFlags::OUT)], Some(&PATIENCE)) == Ok(0) {
+            if self.interrupts.as_deref().is_some_and(Interrupts::has_had_one) {
+                return Err(io::Error::new(ErrorKind::TimedOut, "its reader has stalled"));
+            }
+        }
+        Ok(())
     }
 }
