@@ -258,7 +258,8 @@ int pmuon_overflow_close(pmuon_overflow *overflow);
  *   PMUON_REGIONS_OUTPUT   the report's file, with %r, %h and %p for the rank, host and process
  *   PMUON_REGIONS_FORMAT   "table" or "json"
  *
- * The report is written at exit. The child of a fork has regions and a file of its own. */
+ * The report is written at exit, or as a signal such as SIGTERM ends the program.
+ * The child of a fork has regions and a file of its own. */
 
 /* Begins a region within those that this thread has open. The name is copied at its first use. */
 PMUON_FAST void pmuon_region_begin(const char *name);
@@ -269,6 +270,10 @@ PMUON_FAST int pmuon_region_end(const char *name);
 /* The same pair with a token in place of the second name. It is 0 if nothing was begun. */
 PMUON_FAST uint64_t pmuon_region_enter(const char *name);
 PMUON_FAST void pmuon_region_leave(uint64_t token);
+
+/* The same for a name of `length` bytes, which needs no null at its end. */
+PMUON_FAST uint64_t pmuon_region_enter_sized(const char *name, size_t length);
+PMUON_FAST int pmuon_region_end_sized(const char *name, size_t length);
 
 /* 1 if regions are measured, else 0. A program can ask before it builds a name. */
 int pmuon_regions_enabled(void);
@@ -344,9 +349,15 @@ static __inline__ long pmuon_inline_is_on(void)
     return __builtin_expect(__atomic_load_n(&pmuon_regions_may_be_on, __ATOMIC_RELAXED), 0);
 }
 
+/* The compiler knows that of a literal. */
+static __inline__ size_t pmuon_inline_length(const char *name)
+{
+    return name ? __builtin_strlen(name) : 0;
+}
+
 static __inline__ uint64_t pmuon_inline_enter(const char *name)
 {
-    return pmuon_inline_is_on() ? pmuon_region_enter(name) : 0;
+    return pmuon_inline_is_on() ? pmuon_region_enter_sized(name, pmuon_inline_length(name)) : 0;
 }
 
 static __inline__ void pmuon_inline_leave(const uint64_t *token)
@@ -357,7 +368,7 @@ static __inline__ void pmuon_inline_leave(const uint64_t *token)
 
 static __inline__ int pmuon_inline_end(const char *name)
 {
-    return pmuon_inline_is_on() ? pmuon_region_end(name) : 0;
+    return pmuon_inline_is_on() ? pmuon_region_end_sized(name, pmuon_inline_length(name)) : 0;
 }
 
 #define pmuon_region_begin(name) ((void)pmuon_inline_enter(name))

@@ -8,11 +8,15 @@ use pmuon::{Counters, Counts, Row};
 
 use crate::abi::*;
 use crate::caller::{self, c_string, fill_counts, handle};
+use crate::closed::{Shells, closed};
 use crate::error::{Result, caught, guarded};
 use crate::options::Options;
 use crate::owner::Process;
 
-pub struct pmuon_counters {
+/// `None` once it is closed.
+pub struct pmuon_counters(Option<Open>);
+
+struct Open {
     /// A child shares the descriptors, and could stop its parent's counting.
     process: Process,
     /// Each event's name and unit.
@@ -25,8 +29,8 @@ struct State {
     notes: Vec<Option<CString>>,
 }
 
-impl pmuon_counters {
-    fn open(events: &str, options: Options) -> Result<Self> {
+impl Open {
+    fn new(events: &str, options: Options) -> Result<Self> {
         // They start last, so as not to count the rest of this.
         let (process, mut builder) = (Process::this()?, Counters::builder(events).stopped());
         if let Some(follow) = options.follow {
@@ -49,6 +53,11 @@ impl pmuon_counters {
     }
 }
 
+#[inline(always)]
+unsafe fn opened<'a>(counters: *const pmuon_counters) -> Result<&'a Open> {
+    unsafe { handle(counters, "counters") }?.0.as_ref().ok_or_else(|| closed("counters"))
+}
+
 fn note(row: Row<'_>) -> Option<String> {
     let Some(cause) = row.cause() else { return row.note() };
     Some(cause.fix().map_or_else(|| cause.to_string(), |fix| format!("{cause}\n  fix: {fix}")))
@@ -57,7 +66,7 @@ fn note(row: Row<'_>) -> Option<String> {
 #[inline(always)]
 unsafe fn control(counters: *mut pmuon_counters, call: fn(&mut Counters) -> pmuon::Result<()>) -> c_int {
     guarded(|| {
-        call(&mut unsafe { handle(counters, "counters") }?.lock()?.counters)?;
+        call(&mut unsafe { opened(counters) }?.lock()?.counters)?;
         Ok(PMUON_OK)
     })
 }
@@ -70,7 +79,7 @@ unsafe fn read(
     call: impl FnOnce(&mut Counters) -> pmuon::Result<&Counts>,
 ) -> c_int {
     guarded(|| unsafe {
-        let counters = handle(counters, "counters")?;
+        let counters = opened(counters)?;
         fill_counts(counts, capacity, counters.texts.len(), |counts| {
             counts.set(call(&mut counters.lock()?.counters)?.rows().map(|row| row.count()));
             Ok(())
@@ -86,7 +95,7 @@ pub unsafe extern "C" fn pmuon_counters_open(
 ) -> c_int {
     unsafe {
         caller::open_into(counters, "counters", || {
-            pmuon_counters::open(&caller::string(events, "events")?, Options::of(options)?)
+            Ok(pmuon_counters(Some(Open::new(&caller::string(events, "events")?, Options::of(options)?)?)))
         })
     }
 }
@@ -94,18 +103,22 @@ pub unsafe extern "C" fn pmuon_counters_open(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pmuon_counters_close(counters: *mut pmuon_counters) {
     guarded(|| {
+        static SHELLS: Shells<pmuon_counters> = Shells::new();
         // In a child, they may have been in the middle of a call by a thread that is gone.
-        let is_whole =
-            |open: &pmuon_counters| !matches!(open.state.try_lock(), Err(TryLockError::WouldBlock));
+        let is_whole = |open: &Open| !matches!(open.state.try_lock(), Err(TryLockError::WouldBlock));
         // SAFETY: they came from a box.
-        drop(unsafe { counters.as_ref().is_some_and(is_whole).then(|| Box::from_raw(counters)) });
+        unsafe {
+            if counters.as_ref().and_then(|counters| counters.0.as_ref()).is_some_and(is_whole) {
+                SHELLS.close(counters, pmuon_counters(None));
+            }
+        }
         Ok(PMUON_OK)
     });
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pmuon_counters_size(counters: *const pmuon_counters) -> c_int {
-    caught(|| Ok(unsafe { handle(counters, "counters") }?.texts.len() as c_int))
+    caught(|| Ok(unsafe { opened(counters) }?.texts.len() as c_int))
 }
 
 #[unsafe(no_mangle)]
@@ -115,7 +128,7 @@ pub unsafe extern "C" fn pmuon_counters_describe(
     info: *mut pmuon_event_info,
 ) -> c_int {
     guarded(|| unsafe {
-        let open = handle(counters, "counters")?;
+        let open = opened(counters)?;
         let State { counters, notes } = &mut *open.lock()?;
         caller::fill_versioned(info, "info", |size| {
             let row = counters.last_read().rows().nth(event);

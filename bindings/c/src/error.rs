@@ -70,6 +70,11 @@ impl From<Error> for Failure {
             Error::DescriptorLimit { .. } | Error::NoDescriptors { .. } | Error::LockedMemory { .. } => {
                 PMUON_ERR_LIMIT
             }
+            Error::System { source, .. }
+                if matches!(source.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) =>
+            {
+                PMUON_ERR_LIMIT
+            }
             Error::Forked | Error::SamplerForked => PMUON_ERR_FORKED,
             Error::BadSetting { .. } => PMUON_ERR_ARGUMENT,
             _ => PMUON_ERR_SYSTEM,

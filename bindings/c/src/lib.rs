@@ -7,6 +7,7 @@
 
 pub mod abi;
 mod caller;
+mod closed;
 mod counters;
 mod encode;
 mod error;

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::ffi::{CString, c_char, c_int, c_void};
-use std::mem::{self, MaybeUninit};
+use std::mem;
 use std::os::fd::{AsFd, AsRawFd};
 use std::ptr;
 use std::sync::{Mutex, MutexGuard, OnceLock, TryLockError};
@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use pmuon::overflow::{Background, Control, Hit, Notifier};
 use pmuon::sample::Totals;
-use pmuon::{Overflow, Wake};
+use pmuon::{Overflow, SignalsBlocked, Wake};
 
 use crate::abi::*;
 use crate::caller::{self, c_string, handle};
@@ -148,23 +148,6 @@ fn has_a_thread() -> Failure {
     out_of_order("a background thread delivers these overflows\n  fix: open them with `pmuon_overflow_open`")
 }
 
-/// Threads that `body` starts leave the program's signals to its own threads.
-fn with_signals_blocked<T>(body: impl FnOnce() -> T) -> T {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: each set is filled before it is read.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        // A fault in a callback still reaches the program's handler.
-        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGSYS] {
-            libc::sigdelset(all.as_mut_ptr(), fault);
-        }
-        libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), before.as_mut_ptr());
-        let result = body();
-        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut());
-        result
-    }
-}
-
 unsafe fn open(
     overflow: *mut *mut pmuon_overflow,
     (events, period, options): (*const c_char, u64, *const pmuon_options),
@@ -185,7 +168,9 @@ unsafe fn open(
             (notifier.control(), (!in_background).then(|| notifier.as_fd().as_raw_fd()));
         let route = match in_background {
             true => {
-                Route::Thread(Some(with_signals_blocked(|| notifier.spawn(move |hit| listener.tell(hit)))?))
+                // The new thread leaves the program's signals to the program's own.
+                let _blocked = SignalsBlocked::all();
+                Route::Thread(Some(notifier.spawn(move |hit| listener.tell(hit))?))
             }
             false => Route::Descriptor(Box::new(notifier), listener),
         };

@@ -3,6 +3,7 @@
 use std::ffi::{CStr, OsStr, c_char, c_int};
 use std::hint::black_box;
 use std::os::unix::ffi::OsStrExt;
+use std::slice;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicI32, fence};
 
@@ -12,6 +13,8 @@ use crate::abi::*;
 use crate::caller;
 use crate::error::{Failure, caught, guarded};
 use crate::report::{format_of, pmuon_report};
+
+const NO_NAME: &CStr = c"(null)";
 
 /// The header's copy of [`raw::may_be_on`]. It may be 1 for longer than that.
 #[unsafe(no_mangle)]
@@ -44,17 +47,23 @@ fn update_flag() {
 #[inline(always)]
 unsafe fn name_of<'a>(name: *const c_char) -> &'a [u8] {
     // SAFETY: the caller vouches for it. Asking the kernel would cost more than the mark.
-    unsafe { CStr::from_ptr(if name.is_null() { c"(null)".as_ptr() } else { name }) }.to_bytes()
+    unsafe { CStr::from_ptr(if name.is_null() { NO_NAME.as_ptr() } else { name }) }.to_bytes()
+}
+
+#[inline(always)]
+unsafe fn bytes_at<'a>(name: *const c_char, length: usize) -> &'a [u8] {
+    // SAFETY: as above.
+    if name.is_null() { NO_NAME.to_bytes() } else { unsafe { slice::from_raw_parts(name.cast(), length) } }
 }
 
 /// Calls through pointers, as the header has a program do.
 fn probe(by_name: bool) {
-    let name = raw::PROBE_NAME.as_ptr();
-    // SAFETY: it is a C string.
+    let (name, length) = (raw::PROBE_NAME.as_ptr(), raw::PROBE_NAME.count_bytes());
+    // SAFETY: the name has that length.
     unsafe {
-        let token = black_box(pmuon_region_enter as unsafe extern "C" fn(_) -> _)(name);
+        let token = black_box(pmuon_region_enter_sized as unsafe extern "C" fn(_, _) -> _)(name, length);
         if by_name {
-            black_box(pmuon_region_end as unsafe extern "C" fn(_) -> _)(name);
+            black_box(pmuon_region_end_sized as unsafe extern "C" fn(_, _) -> _)(name, length);
         } else {
             black_box(pmuon_region_leave as extern "C" fn(_))(token);
         }
@@ -63,12 +72,20 @@ fn probe(by_name: bool) {
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub unsafe extern "C" fn pmuon_region_enter(name: *const c_char) -> u64 {
-    let token = pmuon_ffi::catch(|| raw::begin(unsafe { name_of(name) }, probe)).unwrap_or(0);
+pub unsafe extern "C" fn pmuon_region_enter_sized(name: *const c_char, length: usize) -> u64 {
+    let token = pmuon_ffi::catch(|| raw::begin(unsafe { bytes_at(name, length) }, probe)).unwrap_or(0);
     if token == 0 && pmuon_regions_may_be_on.load(Relaxed) != 0 {
         update_flag();
     }
     token
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pmuon_region_enter(name: *const c_char) -> u64 {
+    unsafe {
+        let name = name_of(name);
+        pmuon_region_enter_sized(name.as_ptr().cast(), name.len())
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -87,6 +104,15 @@ pub unsafe extern "C" fn pmuon_region_begin(name: *const c_char) {
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pmuon_region_end(name: *const c_char) -> c_int {
+    unsafe {
+        let name = name_of(name);
+        pmuon_region_end_sized(name.as_ptr().cast(), name.len())
+    }
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub unsafe extern "C" fn pmuon_region_end_sized(name: *const c_char, length: usize) -> c_int {
     #[cold]
     fn failure(mismatch: &Mismatch) -> Failure {
         Failure::new(
@@ -96,7 +122,7 @@ pub unsafe extern "C" fn pmuon_region_end(name: *const c_char) -> c_int {
     }
     caught(|| {
         if raw::may_be_on() {
-            raw::end(unsafe { name_of(name) }).map_err(|mismatch| failure(&mismatch))?;
+            raw::end(unsafe { bytes_at(name, length) }).map_err(|mismatch| failure(&mismatch))?;
         }
         Ok(PMUON_OK)
     })

@@ -16,6 +16,7 @@ pub struct pmuon_report {
     /// Each one's name, unit and note.
     events: Vec<(CString, CString, Option<CString>)>,
     rows: Vec<RowInC>,
+    /// In the order of their names.
     totals: Vec<RowInC>,
     /// The table, and JSON.
     texts: [OnceLock<CString>; 2],
@@ -38,10 +39,12 @@ impl pmuon_report {
         };
         let of_threads =
             report.threads.iter().flat_map(|own| rows(&own.regions, own.tid.map_or(-1, |tid| tid as i32)));
+        let mut totals = Vec::from_iter(rows(&report.totals, 0));
+        totals.sort_unstable_by(|one, other| one.row.name().cmp(other.row.name()));
         Self {
             events: report.events.iter().map(event).collect(),
             rows: rows(&report.regions, 0).chain(of_threads).collect(),
-            totals: rows(&report.totals, 0).collect(),
+            totals,
             texts: Default::default(),
             report,
         }
@@ -151,8 +154,9 @@ pub unsafe extern "C" fn pmuon_report_total(
 ) -> c_int {
     caught(|| unsafe {
         let (report, name) = (handle(report, "report")?, caller::string(name, "name")?);
-        let total = report.totals.iter().find(|total| total.row.name() == name);
-        total.ok_or_else(|| Failure::argument(format!("no region called `{name}` was entered")))?.fill(info)
+        let position = report.totals.binary_search_by(|total| total.row.name().cmp(&name));
+        let unknown = |_| Failure::argument(format!("no region called `{name}` was entered"));
+        report.totals[position.map_err(unknown)?].fill(info)
     })
 }
 

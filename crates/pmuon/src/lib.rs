@@ -58,6 +58,8 @@ pub use pmuon_events as events;
 pub use pmuon_events::{CpuSet, Levels, Machine};
 pub use sample::Sampler;
 #[doc(hidden)]
+pub use sys::blocked::SignalsBlocked;
+#[doc(hidden)]
 pub use sys::known_work;
 #[doc(hidden)]
 pub use sys::mapping::ForkFlag;

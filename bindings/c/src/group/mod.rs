@@ -8,15 +8,17 @@ use std::ptr;
 
 use pmuon::events::written_events;
 
-use self::sized::AnyGroup;
+use self::sized::{AnyGroup, Closed};
 use crate::abi::*;
 use crate::caller::{self, c_string, handle};
+use crate::closed::{Shells, closed};
 use crate::error::{Failure, Result, caught, guarded};
 
 const NO_READING: pmuon_reading = pmuon_reading { opaque: [0; 24] };
 
 pub struct pmuon_group {
     group: Box<dyn AnyGroup>,
+    /// None once it is closed.
     names: Vec<CString>,
     /// As `Group` has, whose `counts` and `reset` would be two more copies of the read for each size.
     baseline: Cell<pmuon_reading>,
@@ -43,6 +45,10 @@ impl pmuon_group {
             [.., PMUON_OK] => Ok(this),
             [.., code] => Err(Failure(code)),
         }
+    }
+
+    fn names(&self) -> Result<&[CString]> {
+        if self.names.is_empty() { Err(closed("group")) } else { Ok(&self.names) }
     }
 
     fn reset(&self) -> c_int {
@@ -86,22 +92,29 @@ pub unsafe extern "C" fn pmuon_group_open(group: *mut *mut pmuon_group, events: 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pmuon_group_close(group: *mut pmuon_group) {
     guarded(|| {
+        static SHELLS: Shells<pmuon_group> = Shells::new();
+        let shell =
+            pmuon_group { group: Box::new(Closed), names: Vec::new(), baseline: Cell::new(NO_READING) };
         // SAFETY: it came from a box. Only reads are tied to a thread, and closing makes none.
-        drop((!group.is_null()).then(|| unsafe { Box::from_raw(group) }));
+        unsafe {
+            if group.as_ref().is_some_and(|group| !group.names.is_empty()) {
+                SHELLS.close(group, shell);
+            }
+        }
         Ok(PMUON_OK)
     });
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pmuon_group_size(group: *const pmuon_group) -> c_int {
-    caught(|| Ok(unsafe { handle(group, "group") }?.names.len() as c_int))
+    caught(|| Ok(unsafe { handle(group, "group") }?.names()?.len() as c_int))
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pmuon_group_name(group: *const pmuon_group, event: usize) -> *const c_char {
     let mut name = ptr::null();
     caught(|| {
-        let names = &unsafe { handle(group, "group") }?.names;
+        let names = unsafe { handle(group, "group") }?.names()?;
         name = names.get(event).ok_or_else(|| caller::no_such_event(event, names.len()))?.as_ptr();
         Ok(PMUON_OK)
     });

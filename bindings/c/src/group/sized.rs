@@ -7,6 +7,7 @@ use pmuon::{Group, Reading};
 
 use crate::abi::*;
 use crate::caller::fill_counts;
+use crate::closed::closed;
 use crate::error::{Failure, Result, caught};
 use crate::owner::Owner;
 
@@ -33,6 +34,41 @@ pub trait AnyGroup {
     extern "C" fn set_enabled(&self, enabled: bool) -> c_int;
 
     fn reads_in_user_space(&self) -> Result<bool>;
+}
+
+/// What a closed handle holds. A read finds it by the jump that it makes anyway.
+pub struct Closed;
+
+impl AnyGroup for Closed {
+    unsafe extern "C" fn read(&self, _: *mut pmuon_reading) -> c_int {
+        refuse_closed()
+    }
+
+    unsafe extern "C" fn since(&self, _: *const pmuon_reading, _: *mut pmuon_count, _: usize) -> c_int {
+        refuse_closed()
+    }
+
+    unsafe extern "C" fn between(
+        &self,
+        _: *const pmuon_reading,
+        _: *const pmuon_reading,
+        _: *mut pmuon_count,
+        _: usize,
+    ) -> c_int {
+        refuse_closed()
+    }
+
+    extern "C" fn set_enabled(&self, _: bool) -> c_int {
+        refuse_closed()
+    }
+
+    fn reads_in_user_space(&self) -> Result<bool> {
+        Err(closed("group"))
+    }
+}
+
+fn refuse_closed() -> c_int {
+    caught(|| Err(closed("group")))
 }
 
 pub fn open(events: &[&str]) -> Result<Box<dyn AnyGroup>> {

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/time.h>
 
@@ -316,6 +317,86 @@ static void interrupted(void)
     }
 }
 
+/* It says on standard error when it is ready. */
+static void until_a_signal(void)
+{
+    /* A shell's background job, or nohup, ignores these. */
+    signal(SIGINT, SIG_DFL), signal(SIGHUP, SIG_DFL);
+    warm();
+    touch_in("work", 3);
+    touch_in("busy", 0);
+    EQUAL(write(2, "", 1), 1);
+    for (;;) {
+        PMUON_REGION("busy");
+    }
+}
+
+static void (*earlier_handler)(int);
+
+static void pass_on(int signal)
+{
+    earlier_handler(signal);
+}
+
+static void own_signals(void)
+{
+    signal(SIGHUP, SIG_IGN);
+    touch_in("work", 0);
+    earlier_handler = signal(SIGTERM, pass_on);
+    raise(SIGHUP), raise(SIGTERM);
+    pid_t child = fork();
+    if (child == 0)
+        _exit(signal(SIGXCPU, SIG_DFL) != SIG_DFL);
+    await(child);
+    OK(pmuon_regions_finish(NULL));
+    CHECK(signal(SIGXCPU, SIG_DFL) == SIG_DFL && signal(SIGTERM, SIG_DFL) == pass_on);
+}
+
+static void closed_pipe(void)
+{
+    int ends[2];
+    CHECK(pipe(ends) == 0 && close(ends[0]) == 0 && dup2(ends[1], 1) == 1);
+    whole_run();
+}
+
+static void small_files(void)
+{
+    struct rlimit limit = {100, 100};
+    EQUAL(setrlimit(RLIMIT_FSIZE, &limit), 0);
+    whole_run();
+}
+
+static void many_names(void)
+{
+    char name[16];
+    EQUAL(fcntl(1, F_SETFL, O_NONBLOCK), 0);
+    for (int number = 0; number < 1000; number++) {
+        snprintf(name, sizeof name, "%d", number);
+        touch_in(name, 0);
+    }
+}
+
+static void *gather(void *unused)
+{
+    PMUON_REGION("gathered");
+    pthread_barrier_wait(&barrier);
+    return unused;
+}
+
+static void crowd(void)
+{
+    pthread_t threads[100];
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = 64;
+    EQUAL(setrlimit(RLIMIT_NOFILE, &limit), 0);
+    pthread_barrier_init(&barrier, NULL, 100);
+    for (int i = 0; i < 100; i++)
+        EQUAL(pthread_create(&threads[i], NULL, gather, NULL), 0);
+    for (int i = 0; i < 100; i++)
+        pthread_join(threads[i], NULL);
+}
+
 #ifdef __cplusplus
 #include <string>
 
@@ -362,6 +443,12 @@ int main(int argc, char **argv)
     CASE(threads_at_exit);
     CASE(family);
     CASE(interrupted);
+    CASE(until_a_signal);
+    CASE(own_signals);
+    CASE(closed_pipe);
+    CASE(small_files);
+    CASE(many_names);
+    CASE(crowd);
 #ifdef __cplusplus
     CASE(scopes);
 #endif

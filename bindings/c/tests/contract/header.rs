@@ -32,6 +32,7 @@ fn functions() -> Vec<(&'static str, &'static str)> {
         pmuon_overflow_deliver(_ _) pmuon_overflow_start(_) pmuon_overflow_stop(_) pmuon_overflow_set_period(_ _)
         pmuon_overflow_finish(_ _) pmuon_overflow_close(_)
         pmuon_region_begin(_) pmuon_region_end(_) pmuon_region_enter(_) pmuon_region_leave(_)
+        pmuon_region_enter_sized(_ _) pmuon_region_end_sized(_ _)
         pmuon_regions_enabled() pmuon_regions_start(_) pmuon_regions_read(_) pmuon_regions_finish(_)
         pmuon_report_events(_) pmuon_report_rows(_) pmuon_report_event(_ _ _) pmuon_report_row(_ _ _)
         pmuon_report_total(_ _ _) pmuon_report_text(_ _) pmuon_report_close(_)

@@ -1,5 +1,6 @@
 //! What `pmuon.h` and `perf.h` promise. Most checks are in the programs of `tests/c`.
 
+mod faults;
 mod header;
 mod install;
 mod library;

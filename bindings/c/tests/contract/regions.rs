@@ -9,14 +9,14 @@ use serde_json::{Value, json};
 use crate::PMUON;
 
 /// The sanitizer's own page faults would be counted.
-const UNSANITIZED: &str = "-fno-sanitize=address";
+pub const UNSANITIZED: &str = "-fno-sanitize=address";
 
 const TO_JSON: [(&str, &str); 2] = [("PMUON_REGIONS", "page-faults"), ("PMUON_REGIONS_OUTPUT", "r.json")];
 
 /// Standard output, standard error, and each file that it left.
 struct Outcome(String, String, BTreeMap<String, String>);
 
-fn marks() -> Option<CProgram> {
+pub fn marks() -> Option<CProgram> {
     PMUON.program_with("tests/c/marks.c", &[UNSANITIZED])
 }
 
@@ -33,12 +33,12 @@ fn run(program: &CProgram, case: &str, variables: &[(&str, &str)]) -> Outcome {
     Outcome(stdout, stderr, fs::read_dir(&folder).unwrap().flatten().map(file).collect())
 }
 
-fn parsed(text: &str) -> Value {
+pub fn parsed(text: &str) -> Value {
     serde_json::from_str(text).unwrap_or_else(|error| panic!("{error}: {text}"))
 }
 
 /// The first event's self value in the row with this path.
-fn own<'a>(document: &'a Value, path: &[&str]) -> &'a Value {
+pub fn own<'a>(document: &'a Value, path: &[&str]) -> &'a Value {
     let row = document["regions"].as_array().unwrap().iter().find(|row| row["path"] == json!(path));
     &row.unwrap_or_else(|| panic!("{path:?}: {document}"))["counts"][0]["self"]["value"]
 }
@@ -93,7 +93,7 @@ fn regions_leave_json_at_exit() {
     assert_eq!(json!(["calls", "nested_calls", "open"].map(|key| &unended[key])), json!([1, 1, 1]));
     assert_eq!(unended["counts"][1]["inclusive"]["value"], Value::Null);
     assert!(refused["reason"].is_string() && refused["overhead"].is_null(), "{refused}");
-    assert_eq!(document["events"][0]["overhead"], json!({"inside": 0, "total": 0}));
+    assert_eq!(document["events"][0]["overhead"], json!({"inside": 0.0, "total": 0.0}));
     assert_eq!(
         (&document["threads"][0]["regions"], &document["threads"][0]["tid"]),
         (&document["regions"], &document["pid"])

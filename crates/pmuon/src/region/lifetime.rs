@@ -1,4 +1,4 @@
-//! Starting and finishing regions, and following the program through threads, `fork` and `exit`.
+//! Starting and finishing regions, and following the program through threads, `fork` and its end.
 
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -15,6 +15,7 @@ use super::session::{self, OFF, Remark, Session, Shared, UNDECIDED, WAITING, loc
 use super::setup::{Meters, Setup};
 use super::tracker::Tracker;
 use crate::sys::hooks::{self, AtThreadEnd};
+use crate::sys::last_words::{self, LastWords};
 use crate::{Error, Result};
 
 thread_local! {
@@ -105,7 +106,9 @@ pub(super) fn join(tracker: &mut Option<Tracker>) {
     {
         give_up(&mut shared, &error);
     }
-    let Some(session) = shared.session.as_ref().filter(|_| current(tracker).is_none()) else { return };
+    let Some(session) = shared.session.as_mut().filter(|_| current(tracker).is_none()) else { return };
+    session.counting_threads += 1;
+    session.setup.make_room_for(session.counting_threads);
     let (number, setup) = (state(), session.setup.clone());
     // Threads that start together open their counters together.
     drop(shared);
@@ -141,11 +144,13 @@ fn give_up(shared: &mut Shared, error: &Error) {
 fn start_session(shared: &mut Shared, config: Config, tracker: &mut Option<Tracker>) -> Result<()> {
     let (setup, meters) = Setup::settle(config.events.as_deref().unwrap_or(DEFAULT_EVENTS))?;
     let mut output = Output::claim(config.output.as_deref())?;
-    if config.chosen_format().is_none() {
+    let last_words = config.chosen_format().map(|_| LastWords::new(at_signal));
+    if last_words.is_none() {
         output.release_stream();
     }
     let (number, width) = (shared.next_number(), setup.width);
-    (shared.config, shared.session) = (Some(config), Some(Session::new(setup, output)));
+    let session = shared.session.insert(Session::new(setup, output));
+    (session.last_words, shared.config) = (last_words, Some(config));
     shared.set_state(number);
     install(shared, tracker, number, meters, width);
     Ok(())
@@ -200,16 +205,39 @@ extern "C" fn at_thread_end(_: *mut c_void) {
 }
 
 extern "C" fn at_exit() {
-    // A signal handler may call `exit` in the middle of a mark, whose accounts are sound all the same.
-    let is_in_a_mark = aside(|_| ()).is_none();
-    if is_in_a_mark && session::is_locked() {
-        return;
+    // Another thread is writing the report, and will end the process.
+    while last_words::pending_end().is_some() {
+        std::thread::park();
     }
-    if let Err(error) = if is_in_a_mark { finish_for(None) } else { finish() } {
+    if can_finish() {
+        finish_from_anywhere();
+        // If this is a library that is being unloaded, the hook's code is about to go.
+        lock().at_thread_end = None;
+    }
+}
+
+/// False if the report is being written already.
+fn at_signal(signal: i32) -> bool {
+    if can_finish() {
+        match &mut lock().session {
+            Some(session) => session.remark(Remark::EndedBySignal(signal)),
+            None => return false,
+        }
+        finish_from_anywhere();
+    }
+    true
+}
+
+/// A signal handler may have interrupted a mark that holds the lock.
+fn can_finish() -> bool {
+    aside(|_| ()).is_some() || !session::is_locked()
+}
+
+/// The accounts are sound even in the middle of a mark.
+fn finish_from_anywhere() {
+    if let Err(error) = if aside(|_| ()).is_some() { finish() } else { finish_for(None) } {
         say(&format!("pmuon: {error}\n"));
     }
-    // If this is a library that is being unloaded, the hook's code is about to go.
-    lock().at_thread_end = None;
 }
 
 extern "C" fn before_fork() {
@@ -226,6 +254,7 @@ extern "C" fn in_child() {
         && let Some(mut parents) = shared.session.take()
     {
         parents.output.release_stream();
+        parents.last_words = None;
         mem::forget(parents);
         shared.set_state(WAITING);
     }

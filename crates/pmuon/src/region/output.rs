@@ -2,16 +2,18 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{FlockOperation, fcntl_lock};
-use rustix::io::{Errno, retry_on_intr};
+use rustix::io::Errno;
 
 use crate::descriptor::{Kept, high_copy, move_up};
 use crate::rank::{is_stream, output_path};
+use crate::sys::blocked::with_write_errors;
 use crate::table::printable;
 use crate::{Error, Result};
 
@@ -78,7 +80,7 @@ impl Output {
                 let mut options = File::options();
                 let options =
                     options.write(true).create(true).truncate(lock.is_some()).append(lock.is_none());
-                let written = options.open(path).and_then(|mut file| file.write_all(text.as_bytes()));
+                let written = options.open(path).and_then(|file| Ok(write_unlocked(file, text)?));
                 written.map_err(|error| cannot_write(path, &error))
             }
         };
@@ -101,10 +103,18 @@ fn write_to_either(stream: impl AsFd, copy: Option<&Kept>, text: &str) -> io::Re
 /// In the child of a `fork`, the lock of a standard stream may be held for good.
 fn write_unlocked(stream: impl AsFd, text: &str) -> rustix::io::Result<()> {
     let mut rest = text.as_bytes();
-    while !rest.is_empty() {
-        rest = &rest[retry_on_intr(|| rustix::io::write(&stream, rest))?..];
-    }
-    Ok(())
+    with_write_errors(|| {
+        while !rest.is_empty() {
+            match rustix::io::write(&stream, rest) {
+                Ok(written) => rest = &rest[written..],
+                // The program has made the stream non-blocking, and its reader is behind.
+                Err(Errno::AGAIN) => drop(poll(&mut [PollFd::new(&stream, PollFlags::OUT)], None)),
+                Err(Errno::INTR) => {}
+                Err(errno) => return Err(errno),
+            }
+        }
+        Ok(())
+    })
 }
 
 /// Empties the file, unless another process has it. A child does not inherit this kind of lock.
@@ -131,8 +141,14 @@ fn is_forked() -> bool {
 }
 
 fn cannot_write(path: &Path, error: &io::Error) -> Error {
-    Error::bad_setting(
-        format!("cannot write the regions to `{}`: {error}", printable(&path.to_string_lossy())),
-        "name a file that this user may write, in a folder that exists",
-    )
+    let fix = match error.kind() {
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
+            "free some space, or name a file on another disk"
+        }
+        ErrorKind::FileTooLarge => "raise `ulimit -f`",
+        ErrorKind::BrokenPipe => "have its reader wait for the report, or name a file",
+        _ => "name a file that this user may write, in a folder that exists",
+    };
+    let path = path.to_string_lossy();
+    Error::bad_setting(format!("cannot write the regions to `{}`: {error}", printable(&path)), fix)
 }

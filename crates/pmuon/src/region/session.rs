@@ -15,6 +15,7 @@ use super::tree::Tree;
 use super::{Mismatch, gather};
 use crate::group::laps::Failure;
 use crate::sys::hooks::AtThreadEnd;
+use crate::sys::last_words::LastWords;
 
 /// Later ones are summed, so that a program that keeps starting threads does not keep growing.
 const MOST_ENDED_THREADS: usize = 1000;
@@ -47,6 +48,10 @@ pub(super) struct Session {
     pub is_the_programs: bool,
     pub setup: Arc<Setup>,
     pub output: Output,
+    /// For a session that has a report to write.
+    pub last_words: Option<LastWords>,
+    /// The threads that have counters open, or are opening them.
+    pub counting_threads: usize,
     pub overhead: Option<Vec<Option<Overhead>>>,
     /// The tracker that measures the overhead, and is left out meanwhile.
     probing: Option<u64>,
@@ -70,6 +75,7 @@ pub(super) struct Ledger {
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Remark {
+    EndedBySignal(i32),
     StartedEarlier,
     /// Why a thread has no counts for some events.
     Failure(String),
@@ -130,6 +136,8 @@ impl Session {
             is_the_programs: false,
             setup: Arc::new(setup),
             output,
+            last_words: None,
+            counting_threads: 1,
             overhead: None,
             probing: None,
             ledgers: BTreeMap::new(),
@@ -148,6 +156,7 @@ impl Session {
 
     /// Is called on the tracker's own thread.
     pub fn end_thread(&mut self, id: u64) {
+        self.counting_threads -= 1;
         let Some(mut ledger) = self.ledgers.remove(&id) else { return };
         (ledger.has_ended, ledger.name) = (true, thread_name());
         self.ended += 1;

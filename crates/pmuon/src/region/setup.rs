@@ -6,13 +6,14 @@ use pmuon_events::{Event, EventList, Levels, Machine, PmuKind, plan, written_gro
 use rustix::time::{ClockId, clock_gettime};
 
 use super::report::Column;
+use crate::error::descriptor_limit;
 use crate::group::laps::{self, Failure, Laps, MOST_MEMBERS, RUNNING, VALUES};
 use crate::open::resolve::resolve_here;
 use crate::table::label;
-use crate::{Cause, Error, Refusal, Result, Source, Status};
+use crate::{Cause, Error, Refusal, Result, Source, Status, raise_descriptor_limit};
 
 const WALL_TIME: &str = "duration_time";
-const MOST_EVENTS: usize = 64;
+const MOST_EVENTS: usize = 256;
 
 /// The word of an account that holds its calls. Those of the groups follow.
 pub(super) const CALLS: usize = 0;
@@ -92,6 +93,16 @@ impl Setup {
             });
         }
         Ok((setup, meters))
+    }
+
+    /// Raises the limit on descriptors before the counters of `threads` crowd out the program's own files.
+    pub fn make_room_for(&self, threads: usize) {
+        let events = self.groups.iter().flat_map(|group| &group.events);
+        if (threads * events.map(|event| event.encodings.len()).sum::<usize>()) as u64
+            > descriptor_limit() / 4
+        {
+            raise_descriptor_limit();
+        }
     }
 
     pub fn open_on_this_thread(&self) -> Meters {

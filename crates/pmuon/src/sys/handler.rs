@@ -1,12 +1,13 @@
 //! A signal handler that many receivers can share, and that leaves when the last of them does.
 
 use std::ffi::c_void;
-use std::mem::{self, MaybeUninit};
+use std::mem;
 use std::ptr;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use rustix::io::{Errno, Result};
 
+use super::blocked::{SignalsBlocked, blockable_signals};
 use super::mapping::ForkFlag;
 
 /// Runs in signal context, and is given the `ucontext_t`. It must be async-signal-safe.
@@ -101,27 +102,9 @@ fn replace_receivers(mut receivers: Vec<(i32, Receiver)>) {
     });
 }
 
-/// Every signal but those of faults, which end the process unexplained if they are blocked.
-fn blockable_signals() -> libc::sigset_t {
-    let mut set = MaybeUninit::zeroed();
-    // SAFETY: the set is a live local, which `sigfillset` initialises.
-    unsafe {
-        libc::sigfillset(set.as_mut_ptr());
-        for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS] {
-            libc::sigdelset(set.as_mut_ptr(), signal);
-        }
-        set.assume_init()
-    }
-}
-
 fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
-    let mut before = MaybeUninit::zeroed();
-    // SAFETY: both sets are live.
-    unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &blockable_signals(), before.as_mut_ptr()) };
-    let result = work();
-    // SAFETY: the first call filled `before`.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
-    result
+    let _blocked = SignalsBlocked::all();
+    work()
 }
 
 fn action(handler: usize) -> libc::sigaction {

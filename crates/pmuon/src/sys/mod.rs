@@ -2,11 +2,13 @@
 #![allow(unsafe_code)]
 
 pub mod bare_exec;
+pub mod blocked;
 pub mod clock;
 pub mod event;
 pub mod handler;
 pub mod hooks;
 pub mod known_work;
+pub mod last_words;
 pub mod mapping;
 pub mod process;
 #[cfg(feature = "step")]

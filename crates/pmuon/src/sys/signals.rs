@@ -68,7 +68,7 @@ impl AsFd for SignalFd {
     }
 }
 
-fn set_of(signals: &[i32]) -> libc::sigset_t {
+pub(super) fn set_of(signals: &[i32]) -> libc::sigset_t {
     let mut set = MaybeUninit::zeroed();
     // SAFETY: the set is a live local, and plain numbers.
     unsafe {

@@ -83,7 +83,7 @@ fn regions_refuse_bad_settings_and_leave_the_file_alone() {
             (config.clone().events("page-fautls"), "page-faults"),
             (config.clone().events("{duration_time,page-faults}"), "outside braces"),
             (config.clone().events(" , "), "the event list is empty"),
-            (config.clone().events(repeated("page-faults", 65)), "up to 64 events"),
+            (config.clone().events(repeated("page-faults", 257)), "up to 256 events"),
             (config.clone().output(folder.path()), "Is a directory"),
             (config.clone().output(folder.path().join("absent/regions.txt")), "in a folder that exists"),
         ] {

@@ -7,7 +7,7 @@ use std::thread;
 use pmuon::region::{self, Report, Thread};
 use pmuon::{Count, Status};
 use pmuon_testkit::{in_own_process, require, touch_pages};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, setrlimit};
 
 use super::{assert_rows, measured, warm_this_thread};
 use crate::support::{assert_says, exact};
@@ -149,10 +149,8 @@ fn regions_of_a_thread_without_descriptors_have_calls_and_no_counts() {
     in_own_process(|| {
         let report = measured("page-faults,duration_time", || {
             on_thread("lucky", || drop(region::enter("job")));
-            let original = getrlimit(Resource::Nofile);
-            setrlimit(Resource::Nofile, Rlimit { current: Some(0), ..original }).unwrap();
+            setrlimit(Resource::Nofile, Rlimit { current: Some(0), maximum: Some(0) }).unwrap();
             on_thread("starved", || drop(region::enter("job")));
-            setrlimit(Resource::Nofile, original).unwrap();
         });
         let has_values =
             |counts: &[Count]| Vec::from_iter(counts.iter().map(|count| count.value().is_some()));
