@@ -9,7 +9,7 @@ use pmuon_ffi::{catch, checked, put_off};
 use super::commands::Context;
 use super::failure::{Errno, Result};
 use super::registers::Request;
-use super::signals::Blocked;
+use super::{signals, task};
 
 const BAD_ENTRY: u64 = 1 << 30;
 const RETURN_FLAGS: u64 = 3 << 30;
@@ -78,7 +78,8 @@ pub fn c_call(work: impl FnOnce() -> Result<()>) -> c_int {
     let errno = unsafe { libc::__errno_location() };
     // SAFETY: as above.
     let before = unsafe { *errno };
-    let blocked = Blocked::new();
+    let blocked = signals::block();
+    task::forget_this_thread();
     let result = put_off(|| catch(work)).unwrap_or(Err(Errno::IO));
     drop(blocked);
     // SAFETY: as above.

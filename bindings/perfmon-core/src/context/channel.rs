@@ -67,6 +67,15 @@ impl Channel {
         poll(&mut polled, Some(&Timespec::default())).is_ok() && !polled[0].revents().is_empty()
     }
 
+    /// Whether the program has closed its end, of which a child that has just been born still has a copy.
+    pub(super) fn is_open_only_elsewhere(&self) -> bool {
+        let is_ours = |number| Key::of_descriptor(number) == Ok(self.key);
+        !is_ours(self.descriptor)
+            && std::fs::read_dir("/proc/thread-self/fd").is_ok_and(|open| {
+                !open.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).any(is_ours)
+            })
+    }
+
     /// Tells of an overflow of the registers in `pmds`, on thread `tid`.
     pub(super) fn tell_overflow(&self, pmds: u64, tid: u32) {
         match self.notice {

@@ -8,16 +8,18 @@ use std::ptr;
 use std::sync::{Arc, MutexGuard, OnceLock};
 use std::time::Duration;
 
+use pmuon::SignalsBlocked;
+
 use super::buffer::Buffer;
 use super::channel::Notice;
-use super::signals::Blocked;
+use super::signals;
 use super::table::{CHANGING, ENTRIES, Entry, all_entries, lock};
-use super::task::this_thread;
+use super::task::{forget_this_thread, this_thread};
 
 /// How often a context that has outlived its creator looks for the program's other threads.
 const ORPHAN_TICK: Duration = Duration::from_millis(100);
 
-type Held = (MutexGuard<'static, Vec<Arc<Entry>>>, MutexGuard<'static, ()>, Blocked);
+type Held = (MutexGuard<'static, Vec<Arc<Entry>>>, MutexGuard<'static, ()>, SignalsBlocked);
 
 thread_local! {
     /// With no destructor it also serves a thread that forks as it exits.
@@ -43,7 +45,7 @@ pub fn install() {
 }
 
 extern "C" fn before_fork() {
-    let (blocked, changing) = (Blocked::new(), lock(&CHANGING));
+    let (blocked, changing) = (signals::block(), lock(&CHANGING));
     HELD.set(Some(ManuallyDrop::new((lock(&ENTRIES), changing, blocked))));
 }
 
@@ -54,10 +56,14 @@ extern "C" fn in_parent() {
 /// The child shares the parent's counters, so it closes its copies and touches nothing.
 extern "C" fn in_child() {
     let Some((mut entries, _changing, _blocked)) = HELD.take().map(ManuallyDrop::into_inner) else { return };
+    forget_this_thread();
     for entry in entries.drain(..) {
         if let Ok(Some(mut context)) = entry.context.try_lock().map(|mut context| context.take()) {
             context.channel.disown();
             context.buffer.iter_mut().for_each(Buffer::leave_view);
+            if entry.has_lost_descriptors() {
+                std::mem::forget(context);
+            }
         }
     }
     drop(entries);
@@ -65,7 +71,7 @@ extern "C" fn in_child() {
 
 /// From now on the library's threads may be the last, and must not keep the process alive.
 extern "C" fn at_thread_exit(_: *mut c_void) {
-    let _blocked = Blocked::new();
+    let _blocked = signals::block();
     for entry in all_entries().iter().filter(|entry| entry.creator == this_thread()) {
         let _ = entry.with(|context| {
             context.orphan_ticker = Some(context.alarms.tick(ORPHAN_TICK)?);
@@ -76,9 +82,11 @@ extern "C" fn at_thread_exit(_: *mut c_void) {
 
 /// A task that an overflow has stopped must not stay so for want of a restart.
 extern "C" fn at_exit() {
-    let _blocked = Blocked::new();
+    let _blocked = signals::block();
     for entry in all_entries() {
-        if let Some(mut context) = entry.lock_soon()
+        if entry.has_lost_descriptors() {
+            entry.abandon();
+        } else if let Some(mut context) = entry.lock_soon()
             && let Some(context) = context.as_mut().filter(|context| context.options.blocks)
         {
             context.channel.notice = Notice::Never;

@@ -3,6 +3,7 @@
 //! Programs call it from their signal handlers. So every signal is blocked while a lock is held, and
 //! only what opens or closes counters allocates.
 
+mod abandoned;
 mod buffer;
 mod call;
 pub mod capture;

@@ -2,8 +2,9 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
-use std::mem::MaybeUninit;
 use std::ptr;
+
+use pmuon::SignalsBlocked;
 
 use super::buffer::pair;
 use super::task::this_thread;
@@ -15,27 +16,11 @@ thread_local! {
     static CALLER_BLOCKS_PRIVATE: Cell<bool> = const { Cell::new(false) };
 }
 
-/// While it lives, no handler runs on this thread, nor on any that it starts.
-pub struct Blocked(libc::sigset_t);
-
-impl Blocked {
-    pub fn new() -> Self {
-        let (mut all, mut before) = (MaybeUninit::zeroed(), MaybeUninit::zeroed());
-        // SAFETY: both sets are live, and zero is a valid one.
-        unsafe {
-            libc::sigfillset(all.as_mut_ptr());
-            libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), before.as_mut_ptr());
-            CALLER_BLOCKS_PRIVATE.set(libc::sigismember(before.as_ptr(), PRIVATE) == 1);
-            Self(before.assume_init())
-        }
-    }
-}
-
-impl Drop for Blocked {
-    fn drop(&mut self) {
-        // SAFETY: the set is one that libc filled.
-        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, ptr::null_mut()) };
-    }
+/// For a thread that comes into the library.
+pub fn block() -> SignalsBlocked {
+    let blocked = SignalsBlocked::all();
+    CALLER_BLOCKS_PRIVATE.set(blocked.was_blocked(PRIVATE));
+    blocked
 }
 
 /// Whether the thread had blocked [`PRIVATE`] before it came into the library.

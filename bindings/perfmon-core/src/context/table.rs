@@ -2,29 +2,32 @@
 #![allow(unsafe_code)]
 
 use std::mem::MaybeUninit;
-use std::os::fd::RawFd;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, TryLockError};
 use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::buffer::Buffer;
 use super::channel::Notice;
 use super::commands::Context;
-use super::failure::{Errno, Result};
+use super::failure::{Errno, Result, explained};
 use super::task::{self, Place, State, this_thread};
-use super::{hooks, signals, watcher};
+use super::{abandoned, hooks, signals, watcher};
 
 /// A thread that holds a context may be waiting for a handler to end, so no handler waits for ever.
 const LONGEST_WAIT: Duration = Duration::from_millis(100);
-/// A watcher never wakes if the program has closed its descriptors.
+/// A watcher sleeps on if the program closes its descriptors meanwhile.
 const LONGEST_END: Duration = Duration::from_secs(2);
 
-/// A handler that has interrupted `malloc` may wait for this, so nothing allocates under it.
+/// In the order of their keys. A handler that has interrupted `malloc` may wait for this, so nothing allocates under it.
 pub(super) static ENTRIES: Mutex<Vec<Arc<Entry>>> = Mutex::new(Vec::new());
 /// The right to add an entry, or to load one.
 pub(super) static CHANGING: Mutex<()> = Mutex::new(());
 
 /// How a program names a context.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Key {
     /// By the device and inode of its descriptor, which a copy shares and a successor in its number does not.
     Socket(u64, u64),
@@ -48,6 +51,9 @@ impl Key {
 /// A context, as threads share it.
 pub struct Entry {
     key: Key,
+    /// The library's end of the channel, and what that number has to mean.
+    socket: (RawFd, Key),
+    is_system_wide: bool,
     /// The threads that have business here when they get the private signal: the counted one, and the listener.
     threads: [AtomicU32; 2],
     pub(super) creator: u32,
@@ -77,14 +83,17 @@ impl Entry {
     /// Adds `context`, until its descriptor is closed or it is destroyed. `EBUSY` if `key` is taken.
     pub fn create(key: Key, mut context: Context) -> Result<Arc<Self>> {
         hooks::install();
-        all_entries().iter().for_each(|entry| entry.clear_away_for(key));
+        Self::clear_away_all_for(key);
         let _changing = lock(&CHANGING);
         if Self::find(key).is_some() {
             return Err(Errno::BUSY);
         }
         let listener = if let Notice::Profiling(tid) = context.channel.notice { tid } else { 0 };
+        let socket = context.channel.as_fd().as_raw_fd();
         let entry = Arc::new(Self {
             key,
+            socket: (socket, Key::of_descriptor(socket)?),
+            is_system_wide: context.options.system_wide,
             threads: [0.into(), listener.into()],
             creator: this_thread(),
             context: None.into(),
@@ -99,7 +108,8 @@ impl Entry {
         let wanted = lock(&ENTRIES).len() + 1;
         let mut longer = Vec::with_capacity(wanted);
         let mut entries = lock(&ENTRIES);
-        longer.extend(entries.drain(..).chain([Arc::clone(&entry)]));
+        longer.append(&mut entries);
+        longer.insert(longer.partition_point(|other| other.key < key), Arc::clone(&entry));
         std::mem::swap(&mut *entries, &mut longer);
         drop(entries);
         Ok(entry)
@@ -111,7 +121,8 @@ impl Entry {
 
     /// The context with this name.
     pub fn find(key: Key) -> Option<Arc<Self>> {
-        lock(&ENTRIES).iter().find(|entry| entry.key == key).cloned()
+        let entries = lock(&ENTRIES);
+        entries.binary_search_by_key(&key, |entry| entry.key).ok().map(|at| Arc::clone(&entries[at]))
     }
 
     /// Runs a command that came by `descriptor`, if by any. The exit of the task is noticed first.
@@ -120,21 +131,34 @@ impl Entry {
         descriptor: Option<RawFd>,
         work: impl FnOnce(&mut Context) -> Result<T>,
     ) -> Result<T> {
-        self.with(|context| {
-            context.channel.descriptor = descriptor.unwrap_or(context.channel.descriptor);
-            context.notice_exit();
-            work(context)
-        })
+        let mut context = lock(&self.context);
+        let context = context.as_mut().ok_or(Errno::BADF)?;
+        if self.has_lost_descriptors() {
+            let why = "the program has closed this context's own descriptors; fix: create it after that";
+            return Err(explained(Errno::BADF, why));
+        }
+        context.channel.descriptor = descriptor.unwrap_or(context.channel.descriptor);
+        context.notice_exit();
+        work(context)
     }
 
     /// `PFM_LOAD_CONTEXT`. A place has one context, and contexts of CPUs and of tasks do not mix.
     pub fn load(&self, place: Place) -> Result<()> {
         let _changing = lock(&CHANGING);
         let is_cpu = |place| matches!(place, Place::Cpu(_));
-        for entry in all_entries() {
+        let may_clash = |entry: &&Arc<Self>| match place {
+            Place::Thread(tid) => {
+                entry.key == self.key || entry.is_system_wide || entry.threads[0].load(Relaxed) == tid
+            }
+            Place::Cpu(_) => true,
+        };
+        for entry in all_entries().iter().filter(may_clash) {
+            if entry.has_lost_descriptors() {
+                entry.abandon();
+            }
             let taken = entry.command(None, |context| {
                 // Its own thread may not have got to that yet.
-                if context.channel.is_closed() {
+                if context.channel.is_closed() || context.channel.is_open_only_elsewhere() {
                     context.end_session();
                 }
                 Ok(context.session.as_ref().map(|session| session.place))
@@ -151,6 +175,9 @@ impl Entry {
 
     /// Ends a context that has no descriptor.
     pub fn destroy(&self) {
+        if self.has_lost_descriptors() {
+            return self.abandon();
+        }
         let _ = self.with(|context| {
             context.end_session();
             (context.buffer, context.channel.kept) = (None, None);
@@ -159,13 +186,40 @@ impl Entry {
         self.await_end();
     }
 
-    /// Frees a context that is over, so that a program that makes one after another holds no more for that.
+    /// Whether the program has closed descriptors that were not its own, as by `closefrom`.
+    pub(super) fn has_lost_descriptors(&self) -> bool {
+        Key::of_descriptor(self.socket.0) != Ok(self.socket.1)
+    }
+
+    /// Frees such a context.
+    pub(super) fn abandon(&self) {
+        self.unlist();
+        let Some(mut context) = lock(&self.context).take() else { return };
+        // With no descriptor of its own to close, the program has not given up the buffer.
+        if matches!(self.key, Key::Task(_)) {
+            context.buffer.iter_mut().for_each(Buffer::leave_view);
+        }
+        abandoned::free(context);
+    }
+
+    /// Frees the contexts that are over, so that a program that makes one after another holds no more for that.
+    fn clear_away_all_for(new: Key) {
+        let entries = all_entries();
+        // SAFETY: it is only polled, which does nothing to a number that is closed or another file's.
+        let socket = |entry: &Arc<Self>| unsafe { BorrowedFd::borrow_raw(entry.socket.0) };
+        let mut polled =
+            Vec::from_iter(entries.iter().map(|it| PollFd::from_borrowed_fd(socket(it), PollFlags::empty())));
+        let _ = poll(&mut polled, Some(&Timespec::default()));
+        for (entry, polled) in entries.iter().zip(polled) {
+            entry.clear_away_for(new, !polled.revents().is_empty());
+        }
+    }
+
     /// One that is named by its task is over once the task has been reaped.
-    fn clear_away_for(&self, new: Key) {
+    fn clear_away_for(&self, new: Key, has_hung_up: bool) {
         match self.key {
-            Key::Socket(..) if self.with(|context| Ok(context.channel.is_closed())) == Ok(true) => {
-                self.await_end()
-            }
+            _ if (has_hung_up || self.key == new) && self.has_lost_descriptors() => self.abandon(),
+            Key::Socket(..) if has_hung_up => self.await_end(),
             Key::Task(tid) => {
                 let has_exited = || self.with(|context| Ok(context.session.is_none())) == Ok(true);
                 let is_reused = self.key == new && has_exited() && task::state(tid) != State::Gone;
@@ -200,14 +254,18 @@ impl Entry {
     }
 
     pub(super) fn with<T>(&self, work: impl FnOnce(&mut Context) -> Result<T>) -> Result<T> {
-        lock(&self.context).as_mut().map_or(Err(Errno::BADF), work)
+        lock(&self.context).as_mut().filter(|_| !self.has_lost_descriptors()).map_or(Err(Errno::BADF), work)
     }
 
-    pub(super) fn remove(&self) -> Option<Context> {
+    pub(super) fn remove(&self) {
+        if self.has_lost_descriptors() {
+            return self.abandon();
+        }
         // Whoever loads next must find the counters free.
         let _ = self.with(|context| Ok(context.end_session().is_some()));
         self.unlist();
-        lock(&self.context).take()
+        let context = lock(&self.context).take();
+        drop(context);
     }
 
     /// Runs in the handler of the private signal, on whichever thread got it.
@@ -216,6 +274,7 @@ impl Entry {
         if (is_counted || is_listener)
             && let Some(mut context) = self.lock_soon()
             && let Some(context) = context.as_mut()
+            && !self.has_lost_descriptors()
         {
             // The library's own work is not the thread's.
             let paused = if is_counted { context.pause() } else { Ok(()) };

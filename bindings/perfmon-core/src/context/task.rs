@@ -1,5 +1,6 @@
 //! Where a context is loaded, and how that task is doing.
 
+use std::cell::Cell;
 use std::fmt::Write;
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
@@ -32,9 +33,21 @@ impl Place {
     }
 }
 
-/// The id of the calling thread.
+thread_local! {
+    static THIS_THREAD: Cell<u32> = const { Cell::new(0) };
+}
+
+/// The id of the calling thread. Every context asks for it at every overflow's signal, so it is kept.
 pub fn this_thread() -> u32 {
-    rustix::thread::gettid().as_raw_pid() as u32
+    if THIS_THREAD.get() == 0 {
+        THIS_THREAD.set(rustix::thread::gettid().as_raw_pid() as u32);
+    }
+    THIS_THREAD.get()
+}
+
+/// For a thread that may have become the child of a `fork`.
+pub(super) fn forget_this_thread() {
+    THIS_THREAD.set(0);
 }
 
 /// The CPU that it is on.

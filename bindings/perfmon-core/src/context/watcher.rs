@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::time::{
-    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime,
+    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create, timerfd_settime,
 };
 
 use super::channel::Channel;
@@ -26,6 +26,9 @@ pub enum Reason {
 
 /// What the thread waits for. A descriptor leaves it by being closed.
 pub struct Alarms(OwnedFd);
+
+/// Nothing wakes a thread whose descriptors the program has closed.
+const LONGEST_SLEEP: Timespec = Timespec { tv_sec: 5, tv_nsec: 0 };
 
 const OVERFLOW: u64 = u64::MAX;
 const OTHER: u64 = u64::MAX - 1;
@@ -77,11 +80,11 @@ fn watch(entry: &Entry, alarms: RawFd) {
     let alarms = unsafe { BorrowedFd::borrow_raw(alarms) };
     let mut events = [MaybeUninit::uninit(); 4];
     loop {
-        let is_routine = match epoll::wait(alarms, &mut events, None) {
+        let is_routine = match epoll::wait(alarms, &mut events, Some(&LONGEST_SLEEP)) {
             Ok((ready, _)) => ready.iter().all(|event| { event.data }.u64() == OVERFLOW),
-            Err(Errno::INTR) => continue,
+            Err(Errno::INTR) => true,
             // The program has closed descriptors that were not its own.
-            Err(_) => return,
+            Err(_) => return entry.abandon(),
         };
         let looked = entry.with(|context| {
             let _ = context.take_overflows().and_then(|()| context.settle());
@@ -92,7 +95,7 @@ fn watch(entry: &Entry, alarms: RawFd) {
             let is_orphan = !is_routine && context.orphan_ticker.as_ref().inspect(|it| it.rewind()).is_some();
             Ok((!is_routine && context.channel.is_closed(), is_orphan, context.retired.take()))
         });
-        let Ok((false, is_orphan, _)) = looked else { return drop(entry.remove()) };
+        let Ok((false, is_orphan, _)) = looked else { return entry.remove() };
         // The context stays, for the program's `atexit` handlers.
         if is_orphan && Entry::only_watchers_are_left() {
             return;

@@ -111,6 +111,17 @@ static void contexts_of_reaped_tasks_are_freed(void) {
     SOON(things_held() == before);
 }
 
+static void closing_every_descriptor(void) {
+    start(0, 0);
+    for (int number = 3; number < 256; number++) close(number);
+    for (int number = 3; number < 16; number++) EQUAL(open("/proc/self/exe", O_RDONLY), number);
+    CHECK(perfmonctl(task, PFM_READ_PMDS, &(pfarg_reg_t){.reg_num = 5}, 1) == -1);
+    start(0, 0);
+    fault(1000);
+    WITHIN(read_pmd(5), 1000, STRAY);
+    for (int number = 3; number < 16; number++) EQUAL(lseek(number, 0, SEEK_CUR), 0);
+}
+
 static void one_cpu(void) {
     int cpu = sched_getcpu() % 64;
     unsigned long mask = 1UL << cpu;
@@ -165,6 +176,7 @@ int main(int argc, char **argv) {
     CASE(a_buffer_that_empties_itself);
     CASE(another_task_with_blocking);
     CASE(contexts_of_reaped_tasks_are_freed);
+    CASE(closing_every_descriptor);
     CASE(one_cpu);
     CASE(bad_calls);
     return 2;

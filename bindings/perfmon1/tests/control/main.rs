@@ -30,6 +30,7 @@ cases! {
     a_buffer_that_empties_itself(Counting);
     another_task_with_blocking(Counting);
     contexts_of_reaped_tasks_are_freed(Counting);
+    closing_every_descriptor(Counting);
     one_cpu(WholeCpus);
     bad_calls(Counting);
 }

@@ -1,6 +1,7 @@
 //! Tests `perfmonctl` through C programs.
 
 mod cases;
+mod faults;
 mod originals;
 
 use pmuon_testkit::Binding;
