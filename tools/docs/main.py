@@ -10,8 +10,10 @@ from subprocess import CalledProcessError
 import flags
 import links
 from pages import ROOT, Block, Mistake, blocks
-from places import COMMAND, PLACES
+from places import COMMAND, HERE, PLACES
 from steps import PARSERS, Steps
+
+WRONG = HERE / "wrong.md"
 
 
 def reference_mistakes() -> Iterator[str]:
@@ -37,20 +39,27 @@ def block_mistakes(place: str, chosen: list[Block], folder: Path) -> Iterator[st
                 steps.add(block)
         except (CalledProcessError, ValueError) as error:
             yield f"{block}: {error}"
-    results = steps.run()
-    yield from (f"{block}: {fault}" for block, fault in results if fault)
-    ran = [
-        block
-        for block, fault in results
-        if not fault and not all(map(block.reason_to_skip, block.commands()))
-    ]
-    print(f"{place}: {len(ran)} blocks ran and passed")
+    for block in blocks(WRONG):
+        if block.place == place:
+            steps.add(block)
+    passed = 0
+    for block, fault in steps.run():
+        if block.page == WRONG:
+            if not fault:
+                yield f"{block}: the check overlooks this mistake"
+        elif fault:
+            yield f"{block}: {fault}"
+        else:
+            passed += not all(map(block.reason_to_skip, block.commands()))
+    print(f"{place}: {passed} blocks ran and passed")
 
 
 def mistakes(places: list[str], pages: list[Path]) -> Iterator[str]:
     every = [block for page in pages for block in blocks(page)]
     if "host" in places:
         yield from (mistake for page in pages for mistake in links.mistakes(page))
+        if len(list(links.mistakes(WRONG))) != len(links.links(WRONG)):
+            yield "the check overlooks a broken link"
         if flags.REFERENCE in pages:
             yield from reference_mistakes()
     with tempfile.TemporaryDirectory() as folder:

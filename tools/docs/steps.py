@@ -74,8 +74,6 @@ class Steps:
 
     def run(self) -> list[tuple[Block, str | None]]:
         """Each block, with what is wrong with it."""
-        if not self.blocks:
-            return []
         if self.rust:
             self.compile_rust()
         results = re.findall(r"(?ms)^@@ begin\n(.*?)^@@ status (\d+)$", self.place.run())

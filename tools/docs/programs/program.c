@@ -1,5 +1,4 @@
 /* Stands in for every program that the pages name, and has the functions that they name. */
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -28,10 +27,9 @@ static void work(void)
 
 int main(int count, char **words)
 {
-    int is_server = count == 1 && (strstr(words[0], "nginx") || strstr(words[0], "server"));
+    work();
     /* The lab skips idle time, so a sleep brings a time limit nearer at no cost. */
-    do {
-        work();
-        usleep(is_server ? 500000 : 200000);
-    } while (is_server);
+    usleep(200000);
+    if (count == 1 && (strstr(words[0], "nginx") || strstr(words[0], "server")))
+        pause();
 }
