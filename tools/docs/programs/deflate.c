@@ -1,5 +1,5 @@
 /* Stands in for the library that the pages name. */
 void deflate(void)
 {
-    for (volatile int turn = 0; turn < 100000; turn++) {}
+    for (volatile int turn = 0; turn < 5000; turn++) {}
 }

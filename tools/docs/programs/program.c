@@ -8,7 +8,7 @@
     void name(void) __asm__(symbol);                         \
     __attribute__((noipa)) void name(void)                   \
     {                                                        \
-        for (volatile int turn = 0; turn < 30000; turn++) {} \
+        for (volatile int turn = 0; turn < 5000; turn++) {}  \
     }
 
 FUNCTION(parse, "parse")
