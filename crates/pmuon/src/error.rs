@@ -8,6 +8,7 @@ use pmuon_events::CpuSet;
 use rustix::process::{Resource, getrlimit};
 
 use crate::Cause;
+use crate::table::printable;
 
 /// The result of anything in pmuon that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -40,7 +41,7 @@ pub enum Error {
         online: CpuSet,
     },
     /// A cgroup does not exist in the hierarchy that perf events follow.
-    #[error("there is no cgroup `{}`\n  fix: {}", .name.display(), cgroup_fix(.root))]
+    #[error("there is no cgroup `{}`\n  fix: {}", printable(&.name.to_string_lossy()), cgroup_fix(.root))]
     NoSuchCgroup {
         /// The name that was given.
         name: PathBuf,
@@ -71,7 +72,7 @@ pub enum Error {
     )]
     ThreadChurn,
     /// A command could not be started.
-    #[error("cannot run `{program}`: {}", launch_problem(.source))]
+    #[error("cannot run `{}`: {}", printable(.program), launch_problem(.source))]
     Launch {
         /// The program's name.
         program: String,
@@ -86,8 +87,8 @@ pub enum Error {
         /// What stands in the way.
         why: &'static str,
     },
-    /// A [`Group`](crate::Group) was used in the child of a `fork`.
-    #[error("this group counts a thread of the parent process\n  fix: open a new group after `fork`")]
+    /// The child of a `fork` used a [`Group`](crate::Group), or switched counters that count its parent.
+    #[error("these counters belong to the parent process\n  fix: open new ones after `fork`")]
     Forked,
     /// A [`Sampler`](crate::Sampler), or what gives overflows, was used in the child of a `fork`.
     #[error("the samples belong to the parent process\n  fix: start sampling anew after `fork`")]
@@ -113,7 +114,7 @@ pub enum Error {
         bytes: usize,
     },
     /// A system call failed.
-    #[error("cannot {action}: {source}")]
+    #[error("cannot {action}: {source}{}", system_fix(.source))]
     System {
         /// What pmuon was doing.
         action: &'static str,
@@ -165,9 +166,7 @@ impl Error {
     /// are open now.
     pub(crate) fn needing_descriptors(self, wanted: usize) -> Self {
         match &self {
-            Self::System { source, .. } | Self::Launch { source, .. }
-                if source.raw_os_error() == Some(libc::EMFILE) =>
-            {
+            Self::System { source, .. } if source.raw_os_error() == Some(libc::EMFILE) => {
                 let limit = descriptor_limit();
                 let open = fs::read_dir("/proc/self/fd").map_or(limit, |entries| entries.count() as u64);
                 Self::DescriptorLimit { needed: (open + wanted as u64).max(limit.saturating_add(1)), limit }
@@ -192,6 +191,23 @@ fn cgroup_fix(root: &Option<PathBuf>) -> String {
     match root {
         Some(root) => format!("name a directory under {}, as /proc/PID/cgroup shows it", root.display()),
         None => "mount cgroup2, or the perf_event controller".to_owned(),
+    }
+}
+
+fn system_fix(error: &io::Error) -> String {
+    let is_filtered = || {
+        fs::read("/proc/thread-self/status")
+            .is_ok_and(|status| String::from_utf8_lossy(&status).contains("Seccomp:\t2"))
+    };
+    match error.raw_os_error() {
+        Some(libc::EMFILE) => {
+            format!("\n  fix: raise `ulimit -n`, which allows {} file descriptors", descriptor_limit())
+        }
+        Some(libc::EPERM | libc::ENOSYS) if is_filtered() => {
+            "\n  fix: a seccomp filter is in force; allow the system call that `strace -Z` shows failing"
+                .into()
+        }
+        _ => String::new(),
     }
 }
 

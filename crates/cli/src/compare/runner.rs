@@ -2,9 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
+use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{ExitStatus, Stdio};
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use pmuon::{Builder, Counters, Error, Interrupts, Wake};
@@ -29,6 +30,7 @@ pub struct Runner<'a> {
     interrupts: &'a Interrupts,
     prepare: Option<Command>,
     input: Input,
+    null: File,
     /// Each pass's latest. They stay open until the next are, as the last close of a tracepoint is slow.
     counters: Vec<Option<Counters>>,
     pub by_ctrl_c: bool,
@@ -43,6 +45,11 @@ impl<'a> Runner<'a> {
             interrupts,
             prepare: flags.prepare.as_deref().map(prepare).transpose()?,
             input: Input::note_position(),
+            null: File::options()
+                .read(true)
+                .write(true)
+                .open("/dev/null")
+                .map_err(|source| Failure::Output { place: "`/dev/null`".into(), source })?,
             counters: (0..passes).map(|_| None).collect(),
             by_ctrl_c: false,
         })
@@ -80,16 +87,15 @@ impl<'a> Runner<'a> {
     ) -> Result<Option<Run>> {
         on_tick();
         self.input.rewind();
-        let input = if matches!(self.input, Input::File(..)) { Stdio::inherit() } else { Stdio::null() };
-        let log = Log::new().map_err(Log::failure)?;
-        let streams = if self.flags.show_output {
-            [input, io::stderr().into(), Stdio::inherit()]
-        } else {
-            [input, Stdio::null(), log.0.try_clone().map_err(Log::failure)?.into()]
-        };
         if self.is_interrupted() {
             return Ok(None);
         }
+        let (log, errors) = (Log::new().map_err(Log::failure)?, io::stderr());
+        let input = (!matches!(self.input, Input::File(..))).then(|| self.null.as_fd());
+        let streams = match self.flags.show_output {
+            true => [input, Some(errors.as_fd()), None],
+            false => [input, Some(self.null.as_fd()), Some(log.0.as_fd())],
+        };
         let mut started = match command.program.start(pass.map(|(_, events)| events), streams) {
             Ok(started) => started,
             // Ctrl-C also ends a command that has yet to `exec`.

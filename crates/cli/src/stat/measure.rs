@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use pmuon::{Counters, Interrupts, Result, Watch, Workload};
+use pmuon::{Counters, Interrupts, Program, Result, Started, Watch, Workload};
 
 use super::settings::{Batch, Settings};
 use crate::control::Start;
@@ -69,24 +69,27 @@ fn launch(
     first: &Batch,
     counters: &mut Vec<Counters>,
 ) -> Result<(Option<Workload>, Instant)> {
-    match (settings.command(), first) {
-        (Some(command), batch) if batch.target.is_none() => {
-            let builder = batch.builder.clone();
-            let (fresh, workload) =
-                if settings.start == Start::AtOnce { builder } else { builder.stopped() }.spawn(command)?;
-            let began = Instant::now() - fresh.elapsed();
-            // The last run's are closed only now, as the last close of a tracepoint is slow.
-            *counters = vec![fresh];
-            Ok((Some(workload), began))
+    let program = (!settings.command.is_empty()).then(|| Program::plain(&settings.command));
+    let Some(program) = program.as_ref().filter(|_| first.target.is_none()) else {
+        let began = Instant::now();
+        if settings.start == Start::AtOnce {
+            counters.iter_mut().try_for_each(Counters::start)?;
         }
-        (command, _) => {
-            let began = Instant::now();
-            if settings.start == Start::AtOnce {
-                counters.iter_mut().try_for_each(Counters::start)?;
-            }
-            Ok((command.map(Workload::spawn).transpose()?, began))
+        let started = program.map(|program| program.start(None, [None; 3])).transpose()?;
+        return Ok((started.map(|started| started.workload), began));
+    };
+    let builder = first.builder.clone();
+    let builder = if settings.start == Start::AtOnce { builder } else { builder.stopped() };
+    let started = match settings.inside.as_ref().and_then(|_| settings.command()) {
+        Some(traced) => {
+            let (fresh, workload) = builder.spawn(traced)?;
+            Started { began: Instant::now() - fresh.elapsed(), counters: Some(fresh), workload }
         }
-    }
+        None => program.start(Some(&builder), [None; 3])?,
+    };
+    // The last run's are closed only now, as the last close of a tracepoint is slow.
+    *counters = Vec::from_iter(started.counters);
+    Ok((Some(started.workload), started.began))
 }
 
 struct Run<'a> {

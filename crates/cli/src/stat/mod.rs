@@ -40,7 +40,7 @@ pub fn run(flags: Flags) -> Result<u8> {
     pmuon::raise_descriptor_limit();
     let mut counters = measure::open_targets(&settings.passes[0])?;
     settings.inside.iter().try_for_each(|inside| inside.check_attached(&mut counters))?;
-    let interrupts = Interrupts::catch()?;
+    let interrupts = Interrupts::catch_to_save_results()?;
     let printer = Printer::new(&flags, &settings, output, &interrupts);
     let describer = Describer::new(&settings, &counters);
     let mut stat = Stat { settings: &settings, describer, interrupts: &interrupts, printer };

@@ -63,7 +63,9 @@ pub(crate) struct StandIn {
 
 /// Whether the accounts can give `event`, which the kernel refused for `cause`.
 pub(crate) fn stand_in_for(event: &Event, cause: &Cause) -> bool {
-    event.generic() == Some(Generic::CONTEXT_SWITCHES) && *cause == Cause::Paranoid { level: 2, needed: 1 }
+    event.generic() == Some(Generic::CONTEXT_SWITCHES)
+        && *cause == Cause::Paranoid { level: 2, needed: 1 }
+        && Usage::is_available()
 }
 
 impl Accounts {

@@ -15,12 +15,13 @@ use crate::open::passes::confirmed_passes;
 use crate::open::resolve::resolve_here;
 #[cfg(feature = "step")]
 use crate::step::calls::{Function, Traced};
-use crate::sys::bare_exec::BareExec;
 use crate::target::{Scope, attach};
 use crate::{Error, Follow, Refusal, Result, Target, Workload};
 
 /// Descriptors beyond the counters: for listing threads, launching and waiting.
 const SPARE_DESCRIPTORS: usize = 12;
+
+type OpenOn<'a, T> = Box<dyn FnOnce(u32) -> Result<(Counters, T)> + Send + 'a>;
 
 /// Settings for [`Counters`]. One builder can open any number of them.
 #[derive(Clone, Debug)]
@@ -126,6 +127,9 @@ impl Builder {
         };
         let sites = open_sites(&mut opener, &scope).map_err(|error| error.needing_descriptors(wanted))?;
         let mut counters = self.assemble(&opener, sites, accounts)?;
+        if matches!(target, Target::ThisThread | Target::ThisProcess) && follow == Follow::Nothing {
+            counters.keep_from_forks();
+        }
         if !self.stopped {
             counters.start()?;
         }
@@ -152,38 +156,38 @@ impl Builder {
         command: Command,
         prepare: impl FnOnce(&Counters, u32) -> Result<T> + Send,
     ) -> Result<((Counters, T), Workload)> {
-        self.spawn_by(command, None, prepare)
-    }
-
-    /// The same, with `exec` in place of the command's own.
-    pub(crate) fn spawn_by<T: Send>(
-        &self,
-        command: Command,
-        exec: Option<BareExec>,
-        prepare: impl FnOnce(&Counters, u32) -> Result<T> + Send,
-    ) -> Result<((Counters, T), Workload)> {
-        let list = self.resolve()?;
-        let follow = self.follow.unwrap_or(Follow::Children);
         #[cfg(feature = "step")]
         if let Some(function) = &self.function {
-            let mut counters = self.start_tracer(function, list, follow)?;
+            let mut counters =
+                self.start_tracer(function, self.resolve()?, self.follow.unwrap_or(Follow::Children))?;
             if !self.stopped {
                 counters.start()?;
             }
             let mut command = command;
             counters.traced().admit(&mut command);
-            return Workload::spawn_gated_by(command, exec, |pid| {
+            return Workload::spawn_gated(command, |pid| {
                 counters.traced().adopt_command(pid)?;
                 prepare(&counters, pid).map(|prepared| (counters, prepared))
             });
         }
+        self.count_launch(|open_on| Workload::spawn_gated(command, open_on), prepare)
+    }
+
+    /// Has `launch` start a command, and call its argument with the id while the command is held.
+    pub(crate) fn count_launch<T: Send>(
+        &self,
+        launch: impl FnOnce(OpenOn<'_, T>) -> Result<((Counters, T), Workload)>,
+        prepare: impl FnOnce(&Counters, u32) -> Result<T> + Send,
+    ) -> Result<((Counters, T), Workload)> {
+        let list = self.resolve()?;
+        let follow = self.follow.unwrap_or(Follow::Children);
+        let covers_all = follow == Follow::Children && !self.stopped;
         // Inherited counters run even while they are stopped.
         let start_on_exec = !self.stopped || follow != Follow::Nothing;
         let mut opener = Opener::new(&list, &self.machine, Mode { follow, start_on_exec });
         let wanted = descriptors_wanted(&opener, &Scope::Threads(vec![0]))?;
         let open_on = |pid| {
             let sites = open_sites(&mut opener, &Scope::Threads(vec![pid]))?;
-            let covers_all = follow == Follow::Children && !self.stopped;
             let accounts = match Accounts::of_command(pid, &opener, covers_all) {
                 Ok(accounts) => accounts,
                 // Whatever forbids this has forbidden the events too, and they will say why.
@@ -197,7 +201,12 @@ impl Builder {
             }
             Ok((counters, prepared))
         };
-        Workload::spawn_gated_by(command, exec, open_on).map_err(|error| error.needing_descriptors(wanted))
+        let ((mut counters, prepared), workload) =
+            launch(Box::new(open_on)).map_err(|error| error.needing_descriptors(wanted))?;
+        if covers_all {
+            counters.audit_by(workload.ending());
+        }
+        Ok(((counters, prepared), workload))
     }
 
     #[cfg(feature = "step")]
@@ -284,7 +293,7 @@ pub(crate) fn descriptors_wanted(opener: &Opener<'_>, scope: &Scope) -> Result<u
             cpus.iter().map(|cpu| on(Place::Cpu(cpu)) + extra).sum()
         }
         Scope::Threads(tids) => tids.len() * on(Place::Thread(0)),
-        Scope::Processes(pids) => crate::target::count_threads(pids)? * on(Place::Thread(0)),
+        Scope::Processes(pids) => pids.len() + crate::target::count_threads(pids)? * on(Place::Thread(0)),
     };
     let wanted = SPARE_DESCRIPTORS
         + on_target

@@ -11,10 +11,12 @@ use super::builder::Builder;
 use super::counts::{Counts, Snapshot};
 use super::gate::Gate;
 use super::layout::Layout;
+use super::removal::leaves_out_descendants;
 use super::site::{Place, Site};
 use super::stopwatch::Stopwatch;
 #[cfg(feature = "step")]
 use crate::step::calls::{Findings, Traced};
+use crate::target::workload::Ending;
 use crate::{Cause, Error, Result, sys};
 
 /// Long enough for the caller to exit, and for a script's next run to find the tracepoints armed.
@@ -40,6 +42,10 @@ pub struct Counters {
     accounts: Accounts,
     /// Takes the place of the kernel's own switches, if the counters are inherited.
     gate: Option<Gate>,
+    /// How the command ended, while these cover its whole tree for its whole life.
+    audit: Option<Ending>,
+    /// The process that these count, if it alone may switch them.
+    owner: Option<u32>,
     opened: Instant,
     /// `None` until counting first starts.
     elapsed: Option<Stopwatch>,
@@ -66,6 +72,8 @@ impl Counters {
             sites,
             accounts,
             gate: inherited.then(|| Gate::closed(&zero.words)),
+            audit: None,
+            owner: None,
             opened: Instant::now(),
             elapsed: None,
             elapsed_at_reset: 0,
@@ -101,6 +109,7 @@ impl Counters {
     /// Counters that [follow](crate::Follow) new tasks keep their place on the PMU while paused,
     /// because the kernel cannot reliably switch a thread that is being born.
     pub fn stop(&mut self) -> Result<()> {
+        self.audit.take_if(|ending| ending.get().is_none());
         if self.gate.is_none() {
             self.switch(false, |_| true)?;
         } else {
@@ -178,6 +187,15 @@ impl Counters {
         self.switch(true, |place| !matches!(place, Place::Thread(_)))
     }
 
+    pub(crate) fn audit_by(&mut self, ending: Ending) {
+        self.audit = Some(ending);
+    }
+
+    /// The child of a `fork` shares the descriptors, and would start and stop its parent's counting.
+    pub(crate) fn keep_from_forks(&mut self) {
+        self.owner = Some(std::process::id());
+    }
+
     fn start_clocks(&mut self) {
         let now = self.nanoseconds_open();
         self.elapsed.get_or_insert_default().set_running(true, now);
@@ -185,6 +203,9 @@ impl Counters {
     }
 
     fn switch(&mut self, enabled: bool, wanted: impl Fn(Place) -> bool) -> Result<()> {
+        if self.owner.is_some_and(|owner| owner != std::process::id()) {
+            return Err(Error::Forked);
+        }
         let mut sites = self.sites.iter_mut().filter(|site| wanted(site.place));
         sites
             .try_for_each(|site| site.set_enabled(enabled))
@@ -193,6 +214,13 @@ impl Counters {
 
     fn read_accounts(&mut self) -> Result<()> {
         let (switches, void) = self.accounts.read().map_err(Error::while_trying_to("read a counter"))?;
+        let has_gap = self.audit.as_ref().and_then(|ending| ending.get()).is_some_and(|(_, usage)| {
+            self.total
+                .layout
+                .thread_time(&self.incoming.words)
+                .is_some_and(|time| leaves_out_descendants(time, usage))
+        });
+        let void = void.or(has_gap.then_some(Cause::PrivilegedCommand));
         self.incoming.switches = switches.map(|switches| (switches, self.nanoseconds_running()));
         self.incoming.void = if self.elapsed.is_none() { Some(Cause::NeverStarted) } else { void };
         Ok(())

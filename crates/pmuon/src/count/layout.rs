@@ -1,6 +1,7 @@
 //! Where each event's numbers lie in a reading, and what is known about the event beforehand.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use pmuon_events::{Event, Levels, Pmu, PmuKind};
 
@@ -128,6 +129,13 @@ impl Layout {
     /// Whether any presence clock ran between two readings.
     pub fn saw_target(&self, start: &[u64], end: &[u64]) -> bool {
         self.presences.iter().any(|&pair| end[pair] > start[pair + 1])
+    }
+
+    /// For how long a command and its heirs had run at a reading. `None` if no event follows them.
+    pub fn thread_time(&self, words: &[u64]) -> Option<Duration> {
+        let cells = self.events.iter().flat_map(|event| &event.cells);
+        let enabled = cells.filter(|cell| matches!(cell.place, Place::Thread(_))).map(|cell| cell.header + 1);
+        enabled.chain(self.presences.iter().copied()).map(|at| Duration::from_nanos(words[at])).max()
     }
 
     /// Whether the stand-in gives `event`.

@@ -3,13 +3,21 @@
 //! To the counters that looks like an exit. But an `exec` maps its program before anything else
 //! can happen, so an exit that is recorded straight after one is the removal.
 
+use std::time::Duration;
+
 use perf_event_open_sys::bindings as abi;
 use pmuon_events::Generic;
 use rustix::io::{Errno, Result};
 
 use crate::open::attr::{self, Mode};
+use crate::sys::clock::process_cpu_time;
 use crate::sys::event::{EventFd, Subject};
 use crate::sys::mapping::{Header, SmallRings};
+use crate::sys::process::Usage;
+
+/// Among more ids than this, only processes' first threads get a ring. It costs as much as a counter, and
+/// other threads hardly ever `exec`.
+const MOST_WATCHED_THREADS: usize = 64;
 
 pub(crate) enum Removal {
     /// The latest records of each watched thread.
@@ -28,7 +36,9 @@ impl Removal {
         attr.set_task(1);
         attr.set_write_backward(1);
         let mut watches_any = false;
-        for &tid in tids {
+        for &tid in
+            tids.iter().filter(|&&tid| tids.len() <= MOST_WATCHED_THREADS || process_cpu_time(tid).is_some())
+        {
             if let Some(event) = EventFd::open_if_allowed(&attr, Subject::Task(tid))? {
                 watches_any |= rings.map(&event).is_ok();
             }
@@ -47,6 +57,16 @@ impl Removal {
             Self::FirstExec(witness) => witness.was_removed(),
         }
     }
+}
+
+/// Whether a command's accounts show work that its counters, which ran for `counted`, must have lost.
+///
+/// Seeing each descendant's `exec` would take a ring on every CPU, and slow every `fork`. The accounts are
+/// free, but rough: a process that is too brief for a clock tick has all its time called user time, its
+/// uncounted exit too. An exit undoes no more than the counted life has built.
+pub(crate) fn leaves_out_descendants(counted: Duration, usage: &Usage) -> bool {
+    const TICKS: Duration = Duration::from_millis(50);
+    usage.user > 2 * counted + TICKS
 }
 
 fn is_removal(last: Header, before: Header) -> bool {

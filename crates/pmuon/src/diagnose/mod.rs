@@ -39,8 +39,8 @@ pub(crate) fn diagnose(attempt: Attempt<'_>, environment: &Environment) -> Cause
         }
         (Errno::NOSYS, _) if environment.paranoid.is_none() => Cause::NoPerfEvents,
         _ if !environment.reachable => Cause::Seccomp,
-        (Errno::ACCESS | Errno::PERM, _) => refusal(attempt, environment),
         (_, Some(Obstacle::Filters)) => Cause::NoFilters,
+        (Errno::ACCESS | Errno::PERM, _) => refusal(attempt, environment),
         (_, Some(Obstacle::FollowingThreads)) => Cause::CannotFollowThreads,
         (_, Some(Obstacle::Thread)) => Cause::OnlyWholeCpus,
         (Errno::NODATA, _) if encoding.kind() == PmuKind::Core => Cause::NeedsAuxiliary,
@@ -50,7 +50,10 @@ pub(crate) fn diagnose(attempt: Attempt<'_>, environment: &Environment) -> Cause
         // x86 answers EINVAL for a cache event that makes no sense on its model.
         (Errno::INVAL, _) if encoding.attr_type == attr_type::CACHE => Cause::NoSuchEvent,
         (Errno::NOENT | Errno::NODEV | Errno::NXIO, _) => Cause::NoSuchEvent,
-        (Errno::BUSY, _) => Cause::Busy,
+        (Errno::BUSY | Errno::INTR, _) => Cause::Busy,
+        // The attribute has grown, and an older kernel takes it only if the new fields are 0.
+        (Errno::TOOBIG, _) if encoding.config[4] != 0 => Cause::AbsentTerm("config4"),
+        (Errno::TOOBIG, _) if encoding.config[3] != 0 => Cause::AbsentTerm("config3"),
         _ => Cause::Rejected(errno.raw_os_error()),
     }
 }
@@ -144,6 +147,20 @@ mod tests {
         assert_eq!(diagnose(attempt(Errno::NODATA, &loads), &USER), Cause::NeedsAuxiliary);
         let on_a_thread = Attempt { obstacle: Some(Obstacle::Thread), ..attempt(Errno::INVAL, &loads) };
         assert_eq!(diagnose(on_a_thread, &USER), Cause::OnlyWholeCpus);
+    }
+
+    #[test]
+    fn a_kernel_with_a_shorter_attribute_is_named() {
+        let mut filtered = Encoding::new(None, attr_type::RAW, 1);
+        filtered.config[3] = 1;
+        assert_eq!(diagnose(attempt(Errno::TOOBIG, &filtered), &USER), Cause::AbsentTerm("config3"));
+    }
+
+    #[test]
+    fn a_driver_that_refuses_filters_with_eperm_is_not_taken_for_a_policy() {
+        let raw = Encoding::new(None, attr_type::RAW, 1);
+        let refused = Attempt { obstacle: Some(Obstacle::Filters), ..attempt(Errno::PERM, &raw) };
+        assert_eq!(diagnose(refused, &USER), Cause::NoFilters);
     }
 
     #[test]

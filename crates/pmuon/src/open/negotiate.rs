@@ -93,6 +93,10 @@ impl<'a> Negotiator<'a> {
             true if matches!(subject, Subject::Task(_) | Subject::TaskOnCpu(..)) && opens_on_a_cpu() => {
                 Some(Obstacle::Thread)
             }
+            // That is how some drivers say it.
+            false if errno == Errno::PERM && attr::levels(attr) != Levels::ALL && opens_alone(unfiltered) => {
+                Some(Obstacle::Filters)
+            }
             _ => None,
         };
         Ok(Outcome::Refused(self.explain(errno, encoding, attr, subject, obstacle)))
@@ -106,6 +110,10 @@ impl<'a> Negotiator<'a> {
         subject: Subject<'_>,
         obstacle: Option<Obstacle>,
     ) -> Cause {
+        let is_offline = |cpu: &u32| self.machine.online_cpus().is_ok_and(|online| !online.contains(*cpu));
+        if let Some(cpu) = subject.cpu().filter(|cpu| errno == Errno::NODEV && is_offline(cpu)) {
+            return Cause::CpuOffline(cpu);
+        }
         let tid = match subject {
             Subject::Task(tid) | Subject::TaskOnCpu(tid, _) => Some(tid),
             Subject::Cpu(_) | Subject::CgroupOnCpu(..) => None,

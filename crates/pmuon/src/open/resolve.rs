@@ -8,6 +8,7 @@ use rustix::io::Errno;
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsmount, fsopen};
 
 use crate::error::descriptor_limit;
+use crate::sys::process::highest_are_free;
 use crate::{Error, Result};
 
 /// The most descriptors that looking up events and targets has open at once.
@@ -15,7 +16,11 @@ const LOOKUP_DESCRIPTORS: usize = 3;
 
 pub(crate) fn resolve_here(list: &str, machine: &Machine) -> Result<EventList> {
     // Files that cannot be opened would pass for PMUs and events that do not exist.
-    if matches!([(); LOOKUP_DESCRIPTORS].map(|()| eventfd(0, EventfdFlags::CLOEXEC)), [.., Err(Errno::MFILE)])
+    if !highest_are_free::<LOOKUP_DESCRIPTORS>()
+        && matches!(
+            [(); LOOKUP_DESCRIPTORS].map(|()| eventfd(0, EventfdFlags::CLOEXEC)),
+            [.., Err(Errno::MFILE)]
+        )
     {
         return Err(Error::NoDescriptors { limit: descriptor_limit() });
     }

@@ -6,11 +6,11 @@
 
 use std::ffi::{CString, c_long};
 use std::fs;
-use std::io::{self, PipeReader, PipeWriter, Read};
 use std::ops::Range;
-use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd};
+use std::os::fd::{IntoRawFd, OwnedFd, RawFd};
 
 use rustix::fs::{Mode, OFlags, open};
+use rustix::io::Errno;
 
 const WORD: usize = size_of::<usize>();
 /// A system call's number, which its result replaces, and three arguments.
@@ -59,11 +59,7 @@ pub struct BareExec {
     block: Box<[usize]>,
     /// Where the descriptor that resets the peak goes.
     resetter_slot: usize,
-    _failure: PipeWriter,
 }
-
-/// Tells the parent why `exec` failed.
-pub struct Outcome(PipeReader);
 
 impl BareExec {
     pub fn new(
@@ -71,8 +67,7 @@ impl BareExec {
         path: &CString,
         arguments: &[CString],
         environment: &[CString],
-    ) -> io::Result<(Self, Outcome)> {
-        let (reader, failure) = io::pipe()?;
+    ) -> Self {
         let reset = CString::from(c"5");
         let strings = || [path, &reset].into_iter().chain(arguments).chain(environment);
         let lists_at = (droppable.0.len() + KEPT_RANGES + LAST_CALLS) * CALL_WORDS;
@@ -111,32 +106,27 @@ impl BareExec {
         let last: [_; LAST_CALLS] = [
             call(libc::SYS_write, [usize::MAX, addresses[1], 1]),
             call(libc::SYS_execve, [addresses[0], address(lists_at), address(lists_at + own.len() + 1)]),
-            call(libc::SYS_write, [failure.as_raw_fd() as usize, exec_result, WORD]),
+            call(libc::SYS_write, [usize::MAX, exec_result, WORD]),
             call(libc::SYS_exit_group, [127, 0, 0]),
         ];
         calls.extend(last.as_flattened());
         block[..lists_at][..calls.len()].copy_from_slice(&calls);
-        Ok((Self { block, resetter_slot, _failure: failure }, Outcome(reader)))
+        Self { block, resetter_slot }
     }
 
-    /// It returns only if it cannot begin.
+    /// It returns only if it cannot begin. If `exec` fails, its result is written to `outcome`.
     ///
     /// # Safety
     ///
     /// This must be the child of a `fork`, with one thread.
-    pub(super) unsafe fn run(&mut self) -> io::Result<()> {
-        self.block[self.resetter_slot] = peak_resetter()?.into_raw_fd() as usize;
+    pub(super) unsafe fn run(&mut self, outcome: RawFd) -> Errno {
+        self.block[self.resetter_slot] = match peak_resetter() {
+            Ok(resetter) => resetter.into_raw_fd() as usize,
+            Err(errno) => return errno,
+        };
+        self.block[self.resetter_slot + 2 * CALL_WORDS] = outcome as usize;
         // SAFETY: the table ends with an exit, and points only into the block, which is not dropped.
         unsafe { make_calls(self.block.as_mut_ptr()) }
-    }
-}
-
-impl Outcome {
-    /// Waits for the `exec`. The parent must have dropped its [`BareExec`].
-    pub fn failure(mut self) -> Option<io::Error> {
-        let mut result = [0; WORD];
-        self.0.read_exact(&mut result).ok()?;
-        Some(io::Error::from_raw_os_error(-isize::from_ne_bytes(result) as i32))
     }
 }
 

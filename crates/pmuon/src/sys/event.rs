@@ -10,6 +10,8 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, Result, retry_on_intr};
 use rustix::ioctl::{IntegerSetter, Opcode, ioctl};
 
+const MOST_INTERRUPTIONS: usize = 100;
+
 /// Whose events to count.
 #[derive(Clone, Copy, Debug)]
 pub enum Subject<'a> {
@@ -55,11 +57,17 @@ impl EventFd {
         let mut attr = Attr { size: size_of::<Attr>() as u32, ..*attr };
         let flags = (flags | abi::PERF_FLAG_FD_CLOEXEC).into();
         // SAFETY: `attr` is a live copy whose `size` is its own size.
-        match unsafe { perf_event_open_sys::perf_event_open(&mut attr, pid, cpu, leader, flags) } {
-            ..0 => Err(super::last_errno()),
-            // SAFETY: the kernel has just given us this descriptor.
-            fd => Ok(Self(unsafe { OwnedFd::from_raw_fd(fd) })),
-        }
+        let mut open =
+            || match unsafe { perf_event_open_sys::perf_event_open(&mut attr, pid, cpu, leader, flags) } {
+                ..0 => Err(super::last_errno()),
+                // SAFETY: the kernel has just given us this descriptor.
+                fd => Ok(Self(unsafe { OwnedFd::from_raw_fd(fd) })),
+            };
+        // A signal ends the wait for a target that is in `exec`. But a uprobe that ftrace holds gives EINTR for ever.
+        (0..MOST_INTERRUPTIONS)
+            .map(|_| open())
+            .find(|opened| !matches!(opened, Err(Errno::INTR)))
+            .unwrap_or(Err(Errno::INTR))
     }
 
     /// Opens an event that watches over others. `None` if the kernel will not have it, as opposed

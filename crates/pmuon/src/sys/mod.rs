@@ -3,12 +3,14 @@
 
 pub mod bare_exec;
 pub mod blocked;
+pub mod children;
 pub mod clock;
 pub mod event;
 pub mod handler;
 pub mod hooks;
 pub mod known_work;
 pub mod last_words;
+pub mod launch;
 pub mod mapping;
 pub mod process;
 #[cfg(feature = "step")]

@@ -1,18 +1,13 @@
-//! Starting processes, and the kernel's accounts of them.
+//! This process's descriptors, and the kernel's accounts of it.
 
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command};
+use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use rustix::io::{Errno, read, retry_on_intr, write};
-use rustix::process::{Resource, Rlimit, getpid, getrlimit, setrlimit};
-
-use super::bare_exec::BareExec;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// The limit from before it was raised.
 static ORIGINAL_DESCRIPTOR_LIMIT: OnceLock<Rlimit> = OnceLock::new();
@@ -35,30 +30,10 @@ impl Usage {
         Self::of(libc::RUSAGE_SELF)
     }
 
-    /// Waits until the child `pid` has exited, and leaves it to be reaped.
-    pub fn at_exit_of(pid: u32) -> rustix::io::Result<Self> {
-        let (mut info, mut usage) =
-            (MaybeUninit::<libc::siginfo_t>::zeroed(), MaybeUninit::<libc::rusage>::zeroed());
-        let options = libc::WEXITED | libc::WNOWAIT;
-        retry_on_intr(|| {
-            // SAFETY: both pointers are to live structures of the right types. libc's wrapper hides
-            // the last argument.
-            match unsafe {
-                libc::syscall(
-                    libc::SYS_waitid,
-                    libc::P_PID,
-                    pid,
-                    info.as_mut_ptr(),
-                    options,
-                    usage.as_mut_ptr(),
-                )
-            } {
-                0 => Ok(()),
-                _ => Err(super::last_errno()),
-            }
-        })?;
-        // SAFETY: plain numbers, zeroed above.
-        Ok(Self::from(unsafe { usage.assume_init() }))
+    /// Whether the accounts can be read, which a seccomp filter may prevent.
+    pub fn is_available() -> bool {
+        // SAFETY: the structure is live.
+        unsafe { libc::getrusage(libc::RUSAGE_THREAD, MaybeUninit::uninit().as_mut_ptr()) == 0 }
     }
 
     fn of(who: i32) -> Self {
@@ -86,9 +61,29 @@ impl From<libc::rusage> for Usage {
 /// Raises this process's limit on open descriptors as far as it may. Counting many threads or CPUs
 /// needs a descriptor for each event on each. Commands started through pmuon keep the old limit.
 pub fn raise_descriptor_limit() {
-    let original = ORIGINAL_DESCRIPTOR_LIMIT.get_or_init(|| getrlimit(Resource::Nofile));
+    let original = getrlimit(Resource::Nofile);
+    let raised = Rlimit { current: original.maximum, ..original };
     // If this fails, the error for running out of descriptors still explains.
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: original.maximum, maximum: original.maximum });
+    if raised != original && setrlimit(Resource::Nofile, raised).is_ok() {
+        ORIGINAL_DESCRIPTOR_LIMIT.get_or_init(|| original);
+    }
+}
+
+/// Undoes that, between `fork` and `exec`.
+pub(super) fn restore_descriptor_limit() {
+    let _ = ORIGINAL_DESCRIPTOR_LIMIT.get().map(|limit| setrlimit(Resource::Nofile, *limit));
+}
+
+/// Whether the `N` highest descriptors that this process may have are free. It is far cheaper than opening any.
+pub fn highest_are_free<const N: usize>() -> bool {
+    let limit = getrlimit(Resource::Nofile).current.and_then(|limit| RawFd::try_from(limit).ok());
+    let Some(first) = limit.map(|limit| limit - N as RawFd).filter(|&first| first >= 0) else { return false };
+    // SAFETY: `poll` takes any number, and asks nothing of a file that has it.
+    let numbered = |index: usize| unsafe { BorrowedFd::borrow_raw(first + index as RawFd) };
+    let mut polled: [_; N] =
+        std::array::from_fn(|index| PollFd::from_borrowed_fd(numbered(index), PollFlags::empty()));
+    poll(&mut polled, Some(&Timespec::default())).is_ok()
+        && polled.iter().all(|it| it.revents() == PollFlags::NVAL)
 }
 
 /// A copy of the descriptor with this number, such as one that a command line names.
@@ -99,43 +94,6 @@ pub fn copy_descriptor(number: RawFd) -> io::Result<OwnedFd> {
         // SAFETY: as above.
         copy => Ok(unsafe { OwnedFd::from_raw_fd(copy) }),
     }
-}
-
-/// Starts `command` with the signal mask and descriptor limit that this process was given.
-///
-/// With a `gate` (the child's end, then the parent's), the child stops short of `exec`. It sends
-/// its pid and waits for a byte. End of file in place of the byte makes it give up. This call
-/// returns only after all that. An `exec` takes the place of the command's own.
-pub fn spawn(
-    mut command: Command,
-    gate: Option<(&UnixStream, &UnixStream)>,
-    exec: Option<BareExec>,
-) -> io::Result<Child> {
-    let gate = gate.map(|(childs, parents)| (childs.as_raw_fd(), parents.as_raw_fd()));
-    let prepare = move || {
-        super::signals::restore_mask();
-        if let Some(limit) = ORIGINAL_DESCRIPTOR_LIMIT.get() {
-            setrlimit(Resource::Nofile, *limit)?;
-        }
-        let Some((childs, parents)) = gate else { return Ok(()) };
-        // SAFETY: both were open at the fork. Closing the parent's end lets us see the parent die.
-        let gate = unsafe {
-            libc::close(parents);
-            BorrowedFd::borrow_raw(childs)
-        };
-        write(gate, &getpid().as_raw_nonzero().get().to_ne_bytes())?;
-        if retry_on_intr(|| read(gate, &mut [0]))? == 0 {
-            return Err(Errno::CANCELED.into());
-        }
-        Ok(())
-    };
-    // SAFETY: the hook makes only system calls. It neither allocates nor takes a lock.
-    unsafe { command.pre_exec(prepare) };
-    if let Some(mut exec) = exec {
-        // SAFETY: the same, and a hook runs in the child.
-        unsafe { command.pre_exec(move || exec.run()) };
-    }
-    command.spawn()
 }
 
 /// Forks a child that holds the descriptors in `held`, and no others, for `time`.

@@ -20,14 +20,7 @@ pub struct Received {
 }
 
 impl SignalFd {
-    /// Blocks `SIGINT`, `SIGTERM` and `SIGCHLD` in this thread and in those that it starts.
-    pub fn block() -> Result<Self> {
-        // SAFETY: it installs no handler. Were it ignored, the kernel would discard the exit status of children.
-        unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
-        Self::of(&[libc::SIGINT, libc::SIGTERM, libc::SIGCHLD])
-    }
-
-    /// The same for any signals.
+    /// Blocks `signals` in this thread and in those that it starts.
     pub fn of(signals: &[i32]) -> Result<Self> {
         let original = change_mask(libc::SIG_BLOCK, signals);
         ORIGINAL_MASK.get_or_init(|| original);
@@ -40,15 +33,13 @@ impl SignalFd {
         }
     }
 
-    /// Whether `SIGINT` or `SIGTERM` is waiting.
-    pub fn has_interrupt(&self) -> bool {
+    /// Whether one of `signals` is waiting.
+    pub fn has_any(&self, signals: &[i32]) -> bool {
         let mut pending = MaybeUninit::zeroed();
         // SAFETY: the set is a live local, which is valid as zeros.
         unsafe {
             libc::sigpending(pending.as_mut_ptr());
-            [libc::SIGINT, libc::SIGTERM]
-                .into_iter()
-                .any(|signal| libc::sigismember(pending.as_ptr(), signal) == 1)
+            signals.iter().copied().any(|signal| libc::sigismember(pending.as_ptr(), signal) == 1)
         }
     }
 
@@ -94,17 +85,36 @@ pub fn obey(signal: i32) {
     change_mask(libc::SIG_BLOCK, &[signal]);
 }
 
-/// Gives this process `SIGINT`, to do what it would have done but for [`SignalFd::block`].
+/// Gives this process `SIGINT`, to do what it would have done but for [`SignalFd::of`].
 pub fn interrupt_self() {
     restore_mask();
     // SAFETY: it only sends a signal.
     unsafe { libc::raise(libc::SIGINT) };
 }
 
-/// Undoes [`SignalFd::block`]. Safe between `fork` and `exec`.
+/// Undoes [`SignalFd::of`]. Safe between `fork` and `exec`.
 pub(super) fn restore_mask() {
-    if let Some(mask) = ORIGINAL_MASK.get() {
-        // SAFETY: `mask` is a set that libc filled.
-        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, mask, ptr::null_mut()) };
+    ORIGINAL_MASK.get().into_iter().for_each(set_mask);
+}
+
+/// Gives the mask from before, which is also what [`restore_mask`] goes back to if nothing else was blocked.
+pub(super) fn block_all() -> libc::sigset_t {
+    let before = change_mask(libc::SIG_BLOCK, &Vec::from_iter(1..=libc::SIGRTMAX()));
+    ORIGINAL_MASK.get_or_init(|| before);
+    before
+}
+
+pub(super) fn set_mask(mask: &libc::sigset_t) {
+    // SAFETY: `mask` is a set that libc filled.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, mask, ptr::null_mut()) };
+}
+
+/// The handler of `signal`, `SIG_DFL` or `SIG_IGN`.
+pub fn disposition(signal: i32) -> libc::sighandler_t {
+    let mut action = MaybeUninit::<libc::sigaction>::zeroed();
+    // SAFETY: it changes nothing, and the structure is live and valid as zeros.
+    unsafe {
+        libc::sigaction(signal, ptr::null(), action.as_mut_ptr());
+        action.assume_init().sa_sigaction
     }
 }

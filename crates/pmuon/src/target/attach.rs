@@ -7,11 +7,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use pmuon_events::Generic;
+use rustix::io::Errno;
+
 use super::lineage::{Heritage, Lineage, Tracker};
 use super::tasks::{await_clones, count_threads, has_run, list_threads, thread_count};
 use crate::count::site::{Place, Site};
+use crate::open::attr::{self, Mode};
 use crate::open::opener::Opener;
 use crate::sys::clock::process_cpu_time;
+use crate::sys::event::{EventFd, Subject};
 use crate::{Error, Follow, Result};
 
 /// For how long to try for a pass during which no thread is born.
@@ -24,15 +29,44 @@ const PATIENCE: Duration = Duration::from_millis(50);
 
 pub(crate) fn attach(opener: &mut Opener<'_>, pids: &[u32]) -> Result<Vec<Site>> {
     let began = Instant::now();
-    let sites = loop {
-        if let Some(sites) = single_pass(opener, pids)? {
-            break sites;
+    loop {
+        let threaded = pids.iter().filter(|&&pid| thread_count(pid) > Some(1));
+        let first_threads: Vec<_> = threaded.map(|&pid| FirstThread::of(pid)).collect::<Result<_>>()?;
+        let sites = match single_pass(opener, pids)? {
+            Some(sites) => sites,
+            None if began.elapsed() > QUICK_TRIES => through_churn(opener, pids)?,
+            None => continue,
+        };
+        if !first_threads.iter().any(FirstThread::is_replaced) {
+            return if sites.is_empty() { Err(Error::NoSuchTask(pids[0])) } else { Ok(sites) };
         }
-        if began.elapsed() > QUICK_TRIES {
-            break through_churn(opener, pids)?;
+        if began.elapsed() > GIVE_UP {
+            return Err(Error::ThreadChurn);
         }
-    };
-    if sites.is_empty() { Err(Error::NoSuchTask(pids[0])) } else { Ok(sites) }
+    }
+}
+
+/// The thread that has a process's id. Any other that calls `exec` takes the id over, and so could be
+/// attached to under both of its ids, or neither.
+struct FirstThread {
+    pid: u32,
+    witness: Option<EventFd>,
+}
+
+impl FirstThread {
+    fn of(pid: u32) -> Result<Self> {
+        let witness = EventFd::open_if_allowed(&attr::clock(Mode::PLAIN), Subject::Task(pid));
+        Ok(Self { pid, witness: witness.map_err(Error::while_trying_to("open a counter"))? })
+    }
+
+    /// A group takes members only on its own thread.
+    fn is_replaced(&self) -> bool {
+        let member = attr::helper(Generic::DUMMY, Mode::PLAIN);
+        match EventFd::open(&member, Subject::Task(self.pid), self.witness.as_ref()) {
+            Ok(_) => self.witness.is_none(),
+            Err(errno) => self.witness.is_some() && matches!(errno, Errno::INVAL | Errno::NODEV),
+        }
+    }
 }
 
 /// `None` if a thread was born meanwhile.

@@ -65,12 +65,25 @@ impl Tracker {
 
 impl Lineage {
     pub fn new(cpus: &CpuSet, mode: Mode) -> Result<Self> {
-        let open_ring = |cpu| {
+        let open_ring = |cpu, bytes| {
             let owner =
                 EventFd::open(&attr::helper(Generic::DUMMY, Mode::PLAIN), Subject::TaskOnCpu(0, cpu), None)?;
-            Ring::map(&owner, RING_BYTES).map(|ring| (cpu, owner, ring))
+            Ring::map(&owner, bytes).map(|ring| (cpu, owner, ring))
         };
-        let rings = cpus.iter().map(open_ring).collect::<Result<_, Errno>>().map_err(failed)?;
+        // Smaller rings lose records sooner, which only takes more rounds.
+        let mut bytes = RING_BYTES;
+        let rings = loop {
+            match cpus.iter().map(|cpu| open_ring(cpu, bytes)).collect() {
+                Err(Errno::PERM) if bytes > rustix::param::page_size() => bytes /= 2,
+                Err(Errno::PERM) => {
+                    return Err(Error::bad_setting(
+                        "tracking the threads that the target is starting takes locked memory, and this user has none left",
+                        "stop other profilers, or raise `ulimit -l` or kernel.perf_event_mlock_kb",
+                    ));
+                }
+                rings => break rings.map_err(failed)?,
+            }
+        };
         let mut mark = attr::helper(Generic::DUMMY, mode);
         mark.sample_type = u64::from(abi::PERF_SAMPLE_TID | abi::PERF_SAMPLE_IDENTIFIER);
         mark.set_sample_id_all(1);

@@ -1,24 +1,25 @@
-//! A command that is run many times, for its wall time and peak memory as well as its counts.
+//! A command that is only words, and so can be started for less than a [`Command`](std::process::Command).
 
 use std::env;
 use std::ffi::{CString, OsStr, OsString};
 use std::io;
+use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use rustix::fs::{Access, access};
 
+use super::workload::launch_failure;
 use crate::sys::bare_exec::{BareExec, Droppable};
+use crate::sys::launch::{Exec, Held};
 use crate::sys::process::Usage;
-use crate::{Builder, Counters, Error, Result, Workload};
+use crate::{Builder, Counters, Result, Workload};
 
 /// Where to look for a program if `PATH` is not set.
 const DEFAULT_PATH: &str = "/bin:/usr/bin";
 
-/// A program and its arguments. `PATH` is searched outside the time of a run.
+/// A program and its arguments, for a caller that has no signal handlers.
 #[derive(Debug)]
 pub struct Program {
     words: Vec<OsString>,
@@ -37,42 +38,39 @@ pub struct Started {
 }
 
 impl Program {
-    /// The program `name`, which need not exist until it is started.
+    /// The program `words[0]`, which need not exist until it is started.
+    pub fn plain(words: &[OsString]) -> Self {
+        Self { words: words.to_vec(), droppable: None }
+    }
+
+    /// The same, with [`peak_memory`](Self::peak_memory). `PATH` is searched outside the time of a run.
     pub fn new(name: impl Into<OsString>, arguments: impl IntoIterator<Item: Into<OsString>>) -> Self {
         let words = [name.into()].into_iter().chain(arguments.into_iter().map(Into::into)).collect();
         Self { words, droppable: Droppable::find() }
     }
 
-    /// Starts it with these standard streams and the caller's environment.
-    pub fn start(&self, events: Option<&Builder>, [input, output, errors]: [Stdio; 3]) -> Result<Started> {
+    /// Starts it with the caller's environment. Any `streams` replace the standard ones, in order.
+    pub fn start(&self, events: Option<&Builder>, streams: [Option<BorrowedFd<'_>>; 3]) -> Result<Started> {
         let name = &self.words[0];
-        let failed = |source| Error::Launch { program: name.to_string_lossy().into_owned(), source };
-        let path = locate(name).ok_or_else(|| failed(io::ErrorKind::NotFound.into()))?;
-        let mut command = Command::new(&path);
-        command.arg0(name).args(&self.words[1..]).stdin(input).stdout(output).stderr(errors);
-        let bare_exec = |droppable| {
-            let c_string = |text: &OsStr| CString::new(text.as_bytes());
-            let arguments: Vec<_> = self.words.iter().map(|word| c_string(word)).collect::<Result<_, _>>()?;
-            let variable = |(name, value)| c_string(&[name, value].join(OsStr::new("=")));
-            let environment: Vec<_> = env::vars_os().map(variable).collect::<Result<_, _>>()?;
-            BareExec::new(droppable, &c_string(path.as_ref())?, &arguments, &environment)
+        let exec = self.exec().map_err(launch_failure(name, None))?;
+        let hold = || Held::start(exec, streams);
+        let Some(events) = events else {
+            let (began, workload) = Workload::release_after(name, hold, |_| Ok(Instant::now()))?;
+            return Ok(Started { counters: None, workload, began });
         };
-        let (exec, outcome) = self.droppable.as_ref().map(bare_exec).transpose().map_err(failed)?.unzip();
-        let mut started = match events {
-            Some(events) => {
-                let ((counters, ()), workload) = events.spawn_by(command, exec, |_, _| Ok(()))?;
-                Started { began: Instant::now() - counters.elapsed(), counters: Some(counters), workload }
-            }
-            None => {
-                let (began, workload) = Workload::spawn_gated_by(command, exec, |_| Ok(Instant::now()))?;
-                Started { counters: None, workload, began }
-            }
-        };
-        if let Some(error) = outcome.and_then(|outcome| outcome.failure()) {
-            started.workload.wait()?;
-            return Err(failed(error));
-        }
-        Ok(started)
+        let ((counters, ()), workload) =
+            events.count_launch(|open_on| Workload::release_after(name, hold, open_on), |_, _| Ok(()))?;
+        Ok(Started { began: Instant::now() - counters.elapsed(), counters: Some(counters), workload })
+    }
+
+    fn exec(&self) -> io::Result<Exec> {
+        let c_string = |text: &OsStr| CString::new(text.as_bytes());
+        let words: Vec<_> = self.words.iter().map(|word| c_string(word)).collect::<Result<_, _>>()?;
+        let Some(droppable) = &self.droppable else { return Ok(Exec::Search(words)) };
+        let path = locate(&self.words[0]).ok_or(io::ErrorKind::NotFound)?;
+        let variable = |(name, value)| c_string(&[name, value].join(OsStr::new("=")));
+        let environment: Vec<_> = env::vars_os().map(variable).collect::<Result<_, _>>()?;
+        Ok(Exec::Bare(BareExec::new(droppable, &c_string(path.as_ref())?, &words, &environment)))
     }
 
     /// The most bytes that were resident in `workload`, or in any one descendant that it waited for.

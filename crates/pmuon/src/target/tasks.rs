@@ -19,8 +19,9 @@ pub(crate) fn this_thread() -> u32 {
 
 /// How many threads the processes have. It fails if one of them is not alive.
 pub(crate) fn count_threads(pids: &[u32]) -> Result<usize> {
-    let count = |pid| thread_count(pid).filter(|_| process_is_alive(pid));
-    pids.iter().map(|&pid| count(pid).ok_or(Error::NoSuchTask(pid))).sum()
+    let count =
+        |pid| process_is_alive(pid)?.then(|| thread_count(pid)).flatten().ok_or(Error::NoSuchTask(pid));
+    pids.iter().copied().map(count).sum()
 }
 
 /// The threads of those processes that still exist. A thread that exits meanwhile can hide another.
@@ -45,11 +46,19 @@ pub(super) fn thread_count(pid: u32) -> Option<usize> {
 }
 
 /// The letter for the thread's state, such as `R`. `None` if there is no such thread.
-fn state(tid: u32) -> Option<u8> {
+fn state(tid: u32) -> Result<Option<u8>> {
     let mut start = [0; 128];
-    let length = File::open(format!("/proc/{tid}/task/{tid}/stat")).ok()?.read(&mut start).ok()?;
-    // The state follows the name, which is in brackets and can hold anything.
-    start[..length].get(start.iter().rposition(|&byte| byte == b')')? + 2).copied()
+    match File::open(format!("/proc/{tid}/task/{tid}/stat")).and_then(|mut file| file.read(&mut start)) {
+        // The state follows the name, which is in brackets and can hold anything.
+        Ok(length) => Ok(start
+            .iter()
+            .rposition(|&byte| byte == b')')
+            .and_then(|end| start[..length].get(end + 2).copied())),
+        Err(error) if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM)) => {
+            Err(Error::while_trying_to("see whether the target lives")(error))
+        }
+        Err(_) => Ok(None),
+    }
 }
 
 fn cpu_time(tid: u32) -> Option<Duration> {
@@ -57,8 +66,8 @@ fn cpu_time(tid: u32) -> Option<Duration> {
     times.split(' ').next()?.parse().ok().map(Duration::from_nanos)
 }
 
-pub(super) fn thread_is_alive(tid: u32) -> bool {
-    state(tid).is_some_and(|state| !matches!(state, b'Z' | b'X'))
+pub(super) fn thread_is_alive(tid: u32) -> Result<bool> {
+    Ok(state(tid)?.is_some_and(|state| !matches!(state, b'Z' | b'X')))
 }
 
 /// On a quiet machine, this spares a look at each thread.
@@ -73,7 +82,7 @@ pub(super) fn await_clones(tids: impl IntoIterator<Item = u32>) {
         return;
     }
     let (caller, began) = (this_thread(), Instant::now());
-    let may_be_cloning = |tid| tid != caller && matches!(state(tid), Some(b'R' | b'D'));
+    let may_be_cloning = |tid| tid != caller && matches!(state(tid), Ok(Some(b'R' | b'D')) | Err(_));
     let mut active: Vec<_> =
         tids.into_iter().filter(|&tid| may_be_cloning(tid)).map(|tid| (tid, cpu_time(tid))).collect();
     while !active.is_empty() && began.elapsed() < LONGEST_CLONE {
@@ -85,8 +94,8 @@ pub(super) fn await_clones(tids: impl IntoIterator<Item = u32>) {
 }
 
 /// A process outlives its first thread for as long as it has others.
-pub(super) fn process_is_alive(pid: u32) -> bool {
-    thread_is_alive(pid) || thread_count(pid).is_some_and(|threads| threads > 1)
+pub(super) fn process_is_alive(pid: u32) -> Result<bool> {
+    Ok(thread_is_alive(pid)? || thread_count(pid).is_some_and(|threads| threads > 1))
 }
 
 /// Whether the thread has been on a CPU yet. `None` if it has exited.

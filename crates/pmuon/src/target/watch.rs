@@ -10,7 +10,8 @@ use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use super::tasks::{process_is_alive, thread_is_alive};
-use crate::sys::signals::SignalFd;
+use crate::sys::children::Keeper;
+use crate::sys::signals::{SignalFd, change_mask, disposition};
 use crate::{Error, Result, Target};
 
 /// How often to look at a task whose exit the kernel will not announce.
@@ -36,6 +37,7 @@ pub enum Wake {
 #[derive(Debug)]
 pub struct Interrupts {
     signals: SignalFd,
+    interrupts: &'static [i32],
     has_taken_one: AtomicBool,
     input: Mutex<Option<OwnedFd>>,
 }
@@ -51,8 +53,26 @@ impl Interrupts {
     /// Blocks those signals and `SIGCHLD` for the rest of the program. Call it before starting any
     /// thread. Commands started through pmuon get the signal mask from before.
     pub fn catch() -> Result<Self> {
-        let signals = SignalFd::block().map_err(Error::while_trying_to("catch Ctrl-C"))?;
-        Ok(Self { signals, has_taken_one: false.into(), input: Mutex::default() })
+        Self::of(&[libc::SIGINT, libc::SIGTERM])
+    }
+
+    /// The same for a program whose results must outlive its terminal. `SIGHUP` interrupts it too, unless
+    /// that is ignored, and a write past `ulimit -f` fails in place of ending it.
+    pub fn catch_to_save_results() -> Result<Self> {
+        let is_under_nohup = disposition(libc::SIGHUP) == libc::SIG_IGN;
+        let caught = if is_under_nohup {
+            Self::catch()
+        } else {
+            Self::of(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP])
+        };
+        caught.inspect(|_| _ = change_mask(libc::SIG_BLOCK, &[libc::SIGXFSZ]))
+    }
+
+    fn of(interrupts: &'static [i32]) -> Result<Self> {
+        std::mem::forget(Keeper::new());
+        let signals = SignalFd::of(&[interrupts, &[libc::SIGCHLD]].concat());
+        let signals = signals.map_err(Error::while_trying_to("catch Ctrl-C"))?;
+        Ok(Self { signals, interrupts, has_taken_one: false.into(), input: Mutex::default() })
     }
 
     /// Ends any wait while `input` is readable, with [`Wake::Interrupted`] and `SIGIO`. `None` undoes it.
@@ -62,9 +82,9 @@ impl Interrupts {
         Ok(())
     }
 
-    /// Whether `SIGINT` or `SIGTERM` has ever arrived. It takes none.
+    /// Whether an interrupt has ever arrived. It takes none.
     pub fn has_had_one(&self) -> bool {
-        self.has_taken_one.load(Ordering::Relaxed) || self.signals.has_interrupt()
+        self.has_taken_one.load(Ordering::Relaxed) || self.signals.has_any(self.interrupts)
     }
 
     fn input(&self) -> MutexGuard<'_, Option<OwnedFd>> {
@@ -81,7 +101,8 @@ impl Interrupts {
         let received =
             std::iter::from_fn(|| self.signals.take()).find(|received| received.number != libc::SIGCHLD)?;
         self.has_taken_one.store(true, Ordering::Relaxed);
-        Some(Wake::Interrupted { signal: received.number, from_terminal: received.from_kernel })
+        let from_terminal = received.from_kernel && received.number == libc::SIGINT;
+        Some(Wake::Interrupted { signal: received.number, from_terminal })
     }
 }
 
@@ -115,7 +136,7 @@ impl AsFd for HeldSignals {
 
 impl Drop for HeldSignals {
     fn drop(&mut self) {
-        crate::sys::signals::change_mask(libc::SIG_UNBLOCK, self.1);
+        change_mask(libc::SIG_UNBLOCK, self.1);
     }
 }
 
@@ -173,8 +194,8 @@ impl Watch {
                 None => {}
                 Some(None) => return Ok(Some(Wake::Exited)),
                 Some(Some(Task::Process(_, Some(pidfd)))) => handle = Some(pidfd.as_fd()),
-                Some(Some(Task::Process(pid, None))) => exited = !process_is_alive(*pid),
-                Some(Some(Task::Thread(tid))) => exited = !thread_is_alive(*tid),
+                Some(Some(Task::Process(pid, None))) => exited = !process_is_alive(*pid)?,
+                Some(Some(Task::Thread(tid))) => exited = !thread_is_alive(*tid)?,
             }
             if self.tasks.is_some() && handle.is_none() {
                 timeout =
