@@ -53,6 +53,8 @@ enum End {
 pub enum Order {
     Enable,
     Disable,
+    /// Enable or disable those of the events that have the name at this position.
+    SwitchEvent(usize, bool),
     Stop,
 }
 
@@ -159,19 +161,25 @@ impl Control {
     }
 
     /// The next command that the caller must carry out and [acknowledge](Self::acknowledge).
-    pub fn next_order(&self, events: &[String]) -> Option<Order> {
+    pub fn next_order(&self, events: &[String], by_name: bool) -> Option<Order> {
         loop {
             let line = take_command(&mut self.unread.borrow_mut())?;
             let (verb, rest) = line.split_once(char::is_whitespace).unwrap_or((&line, ""));
-            let is_for_all = rest.is_empty() || events.iter().all(|event| event == rest.trim());
-            match &verb.to_ascii_lowercase()[..] {
+            let is_named = |event: &String| event.eq_ignore_ascii_case(rest.trim());
+            let is_for_all = rest.is_empty() || events.iter().all(is_named);
+            let verb = verb.to_ascii_lowercase();
+            match &verb[..] {
                 "" => continue,
                 "enable" if is_for_all => return Some(Order::Enable),
                 "disable" if is_for_all => return Some(Order::Disable),
                 "stop" => return Some(Order::Stop),
                 "ping" => {}
                 "evlist" => events.iter().for_each(|event| say(&format!("{}\n", printable(event)))),
-                "enable" | "disable" => ignore(&line, "the events start and stop together"),
+                "enable" | "disable" => match events.iter().position(is_named) {
+                    Some(event) if by_name => return Some(Order::SwitchEvent(event, verb == "enable")),
+                    Some(_) => ignore(&line, "with these flags the events start and stop together"),
+                    None => ignore(&line, "no event has that name; `evlist` prints theirs"),
+                },
                 "snapshot" => ignore(&line, "pmuon keeps no ring for snapshots"),
                 _ => ignore(&line, "the commands are enable, disable, ping, stop and evlist"),
             }

@@ -1,7 +1,7 @@
 //! Where results go.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::io::{self, ErrorKind, IsTerminal, Seek, SeekFrom, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::failure::{Failure, Result};
-use crate::text::Palette;
+use crate::text::{Palette, printable};
 
 /// After an interrupt, a reader that takes nothing for this long is given up.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -31,6 +31,7 @@ pub enum Stream {
 pub struct Output {
     file: File,
     place: String,
+    is_file: bool,
     must_truncate: bool,
     /// A file that we made and have not written to.
     unused: Option<PathBuf>,
@@ -59,8 +60,8 @@ impl Output {
     fn open_file(path: &Path, append: bool) -> Result<Self> {
         let is_new = path.symlink_metadata().is_err();
         let file = OpenOptions::new().write(true).create(true).truncate(false).append(append).open(path);
-        let mut output = Self::new(file, format!("`{}`", path.display()))?;
-        output.must_truncate = !append && output.file.metadata().is_ok_and(|file| file.is_file());
+        let mut output = Self::new(file, format!("`{}`", printable(&path.to_string_lossy())))?;
+        output.must_truncate = !append && output.is_file;
         output.unused = is_new.then(|| path.to_owned());
         Ok(output)
     }
@@ -68,7 +69,16 @@ impl Output {
     fn new(file: io::Result<File>, place: String) -> Result<Self> {
         match file {
             Ok(file) => {
-                Ok(Self { file, place, must_truncate: false, unused: None, closed: false, failure: None })
+                let is_file = file.metadata().is_ok_and(|file| file.is_file());
+                Ok(Self {
+                    file,
+                    place,
+                    is_file,
+                    must_truncate: false,
+                    unused: None,
+                    closed: false,
+                    failure: None,
+                })
             }
             Err(source) => Err(Failure::Output { place, source }),
         }
@@ -83,7 +93,7 @@ impl Output {
     }
 
     pub fn is_file(&self) -> bool {
-        self.file.metadata().is_ok_and(|file| file.is_file())
+        self.is_file
     }
 
     /// Whether the reader of a pipe has gone.
@@ -111,18 +121,23 @@ impl Output {
     /// The same for a caller that has blocked its signals. False if the reader has stalled, and `must_end`
     /// says not to wait. Nothing more is written then.
     pub fn write_unless(&mut self, mut text: &str, must_end: impl Fn() -> bool) -> bool {
-        let most = if self.is_file() { usize::MAX } else { libc::PIPE_BUF };
+        if self.is_file {
+            self.write(text);
+            return true;
+        }
         while !text.is_empty() && !self.closed {
-            let is_last_wait = must_end();
-            if !is_ready(&self.file, PollFlags::OUT, if is_last_wait { PATIENCE } else { PATIENCE / 10 }) {
-                self.closed = is_last_wait;
+            let is_ready_within = |time| is_ready(&self.file, PollFlags::OUT, time);
+            if !is_ready_within(Duration::ZERO) {
+                let is_last_wait = must_end();
+                self.closed =
+                    !is_ready_within(if is_last_wait { PATIENCE } else { PATIENCE / 10 }) && is_last_wait;
                 if self.closed {
                     return false;
                 }
                 continue;
             }
             // This much fits without waiting. Whole lines keep it from mingling with another writer's.
-            let fitting = &text.as_bytes()[..text.len().min(most)];
+            let fitting = &text.as_bytes()[..text.len().min(libc::PIPE_BUF)];
             let by_line = fitting.iter().rposition(|&byte| byte == b'\n').map(|end| end + 1);
             let end = by_line.or_else(|| (0..=fitting.len()).rfind(|&end| text.is_char_boundary(end)));
             let piece;
@@ -148,16 +163,38 @@ impl Output {
     fn write_to_file(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.unused = None;
         if std::mem::take(&mut self.must_truncate) {
-            self.file.set_len(0)?;
+            // An older result goes only once the new one has been seen to fit.
+            if (&self.file).seek(SeekFrom::End(0))? > 0 {
+                write_whole(&self.file, bytes)?;
+                self.file.set_len(0)?;
+                (&self.file).rewind()?;
+            }
         }
-        write_patiently(&self.file, bytes)
+        write_whole(&self.file, bytes)
     }
 }
 
-pub fn write_patiently(mut file: &File, mut rest: &[u8]) -> io::Result<()> {
+/// A failure leaves no torn line at the end of a file.
+fn write_whole(mut file: &File, bytes: &[u8]) -> io::Result<()> {
+    let mut rest = bytes;
+    write_rest(file, &mut rest).inspect_err(|_| {
+        // Unless another writer has added to it.
+        let end =
+            file.stream_position().ok().filter(|&end| file.metadata().is_ok_and(|file| file.len() == end));
+        if let Some(start) = end.and_then(|end| end.checked_sub((bytes.len() - rest.len()) as u64)) {
+            let _ = file.set_len(start).and_then(|()| file.seek(SeekFrom::Start(start)));
+        }
+    })
+}
+
+pub fn write_patiently(file: &File, mut bytes: &[u8]) -> io::Result<()> {
+    write_rest(file, &mut bytes)
+}
+
+fn write_rest(mut file: &File, rest: &mut &[u8]) -> io::Result<()> {
     while !rest.is_empty() {
         match file.write(rest) {
-            Ok(written) => rest = &rest[written..],
+            Ok(written) => *rest = &rest[written..],
             // A workload that shares the pipe may have made it non-blocking.
             Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
                 let _ = poll(&mut [PollFd::new(&file, PollFlags::OUT)], None);

@@ -71,11 +71,15 @@ pub enum Turn {
     Ended,
     /// `--control` has asked to start or stop measuring. The next wait acknowledges it.
     Switch(bool),
+    /// The same for the event at this position among those of [`Supervisor::obey`].
+    SwitchEvent(usize, bool),
 }
 
 pub struct Supervisor<'a> {
     pub workload: Option<Workload>,
     pub ending: Ending,
+    /// Whether the caller takes [`Turn::SwitchEvent`].
+    pub switches_by_name: bool,
     watch: Watch,
     interrupts: &'a Interrupts,
     /// When to send the command a signal that pmuon was sent.
@@ -93,6 +97,7 @@ impl<'a> Supervisor<'a> {
         Self {
             workload,
             ending: Ending::default(),
+            switches_by_name: false,
             watch,
             interrupts,
             to_pass_on: None,
@@ -137,7 +142,7 @@ impl<'a> Supervisor<'a> {
             match self.next_turn(deadline, &mut wait)? {
                 Turn::Deadline => return Ok(true),
                 Turn::Ended => return Ok(false),
-                Turn::Switch(_) => {}
+                Turn::Switch(_) | Turn::SwitchEvent(..) => {}
             }
         }
     }
@@ -150,11 +155,15 @@ impl<'a> Supervisor<'a> {
     ) -> Result<Turn, E> {
         loop {
             self.answer();
-            if let Some(order) =
-                self.control.as_ref().and_then(|(control, events)| control.next_order(events))
+            if let Some(order) = self
+                .control
+                .as_ref()
+                .and_then(|(control, events)| control.next_order(events, self.switches_by_name))
             {
                 self.owes_answer = true;
-                if order != Order::Stop {
+                if let Order::SwitchEvent(event, is_on) = order {
+                    return Ok(Turn::SwitchEvent(event, is_on));
+                } else if order != Order::Stop {
                     return Ok(Turn::Switch(order == Order::Enable));
                 } else if !self.ending.timed_out {
                     (self.ending.timed_out, self.ending.was_stopped) = (true, true);

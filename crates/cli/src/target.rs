@@ -91,7 +91,9 @@ pub struct Ids(pub Vec<u32>);
 
 /// Takes what `pidof` and `pgrep` print, too.
 fn id_list(text: &str) -> Result<Ids, String> {
-    let words = text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty());
+    let words = text
+        .split(|c: char| matches!(c, ',' | '\u{feff}') || c.is_whitespace())
+        .filter(|word| !word.is_empty());
     let parse = |word: &str| {
         word.parse().map_err(|_| format!("`{}` is not a process or thread id", word.escape_debug()))
     };
@@ -100,10 +102,20 @@ fn id_list(text: &str) -> Result<Ids, String> {
 }
 
 pub fn time(text: &str) -> Result<Duration, String> {
-    match text.trim().parse() {
-        Ok(milliseconds @ ..=MOST_MILLISECONDS) => Ok(Duration::from_millis(milliseconds)),
-        Ok(_) => Err("that is more than ten years".into()),
-        Err(_) => Err("expected a whole number of milliseconds, such as 1000 for a second".into()),
+    let text = text.trim();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let factor =
+        [("", 1), ("ms", 1), ("s", 1000)].into_iter().find(|(name, _)| unit.eq_ignore_ascii_case(name));
+    match number
+        .trim()
+        .parse::<u64>()
+        .ok()
+        .zip(factor)
+        .map(|(number, (_, factor))| number.saturating_mul(factor))
+    {
+        Some(milliseconds @ ..=MOST_MILLISECONDS) => Ok(Duration::from_millis(milliseconds)),
+        Some(_) => Err("that is more than ten years".into()),
+        None => Err("expected a whole number of milliseconds, such as 500, or of seconds, such as 2s".into()),
     }
 }
 

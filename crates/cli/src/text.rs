@@ -58,7 +58,9 @@ impl<T: Display> Display for Painted<T> {
 
 /// Escapes the control characters that JSON lets stand in a string, and a terminal would obey.
 pub fn printable_json(json: &str) -> Cow<'_, str> {
-    if !json.contains(char::is_control) {
+    // Without an early exit, this is checked many bytes at a time.
+    let is_plain = json.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~'));
+    if is_plain || !json.contains(char::is_control) {
         return json.into();
     }
     json.chars().map(|c| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect()

@@ -83,10 +83,15 @@ fn map_everything_in() {
 /// Makes `perf_event_open` fail with `errno` in the calling thread and whatever it starts, as a
 /// container's seccomp filter does. It is safe to call in `pre_exec`.
 pub fn block_perf_events(errno: i32) -> io::Result<()> {
+    block_system_call(libc::SYS_perf_event_open, errno)
+}
+
+/// The same for the system call with this `number`.
+pub fn block_system_call(number: libc::c_long, errno: i32) -> io::Result<()> {
     let instruction = |code: u32, k: u32, jf: u8| libc::sock_filter { code: code as u16, jt: 0, jf, k };
     let mut filter = [
         instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-        instruction(libc::BPF_JMP | libc::BPF_JEQ, libc::SYS_perf_event_open as u32, 1),
+        instruction(libc::BPF_JMP | libc::BPF_JEQ, number as u32, 1),
         instruction(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | errno as u32, 0),
         instruction(libc::BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
     ];

@@ -36,7 +36,7 @@ pub use calls::{CALLS_WATCHPOINT, calls, panics, plugin};
 pub use chance::{attempts, moment};
 pub use isolation::{
     BreakpointLock, ORDINARY_USER, Offline, ScratchCgroup, as_ordinary_user, block_perf_events,
-    in_own_process, lock_breakpoints, ordinary_user_command,
+    block_system_call, in_own_process, lock_breakpoints, ordinary_user_command,
 };
 pub use needs::{Lab, Need, is_root, lab, paranoid, report_skip};
 pub use perf_data::{MadeUpEvent, PerfData};

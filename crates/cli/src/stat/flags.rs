@@ -53,7 +53,7 @@ pub struct Flags {
     #[arg(short = 'I', long = "interval-print", value_name = "MS", value_parser = positive_time, help_heading = "Timing")]
     pub interval: Option<Duration>,
     /// Stop after N intervals, and end the command
-    #[arg(long, value_name = "N", requires = "interval", value_parser = clap::value_parser!(u64).range(1..), help_heading = "Timing")]
+    #[arg(long, value_name = "N", requires = "interval", value_parser = positive_number, help_heading = "Timing")]
     pub interval_count: Option<u64>,
     #[command(flatten)]
     pub control: ControlFlags,
@@ -61,7 +61,7 @@ pub struct Flags {
     #[arg(long, value_name = "MS", value_parser = positive_time, help_heading = "Timing")]
     pub timeout: Option<Duration>,
     /// Run N times and give the mean and spread; 0 runs until Ctrl-C
-    #[arg(short, long, value_name = "N", conflicts_with = "interval", help_heading = "Timing")]
+    #[arg(short, long, value_name = "N", conflicts_with = "interval", value_parser = number, help_heading = "Timing")]
     pub repeat: Option<u64>,
 
     /// Give each CPU its own row
@@ -92,6 +92,14 @@ pub struct Flags {
     /// The command to count. With a target, the target is counted while the command runs
     #[arg(trailing_var_arg = true)]
     pub command: Vec<OsString>,
+}
+
+fn number(text: &str) -> Result<u64, &'static str> {
+    text.trim().parse().map_err(|_| "expected a whole number")
+}
+
+fn positive_number(text: &str) -> Result<u64, &'static str> {
+    Some(number(text)?).filter(|&number| number > 0).ok_or("the least is 1")
 }
 
 fn separator(text: &str) -> Result<String, String> {

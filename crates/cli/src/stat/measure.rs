@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use pmuon::{Counters, Interrupts, Program, Result, Started, Watch, Workload};
 
 use super::settings::{Batch, Settings};
+use super::shifts::Shifts;
 use crate::control::Start;
 pub use crate::supervisor::Ending;
 use crate::supervisor::{Supervisor, Turn};
@@ -35,7 +36,8 @@ impl Ending {
 }
 
 /// Called with the times so far. `Break` asks for no more calls.
-pub type OnInterval<'a> = &'a mut dyn FnMut(&mut [Counters], Ending) -> Result<ControlFlow<()>>;
+pub type OnInterval<'a, 's> =
+    &'a mut dyn FnMut(&mut [Counters], &mut Shifts<'s>, Ending) -> Result<ControlFlow<()>>;
 
 /// Opens the counters on any running target, stopped. Runs of the same pass can share them.
 pub fn open_targets(batches: &[Batch]) -> Result<Vec<Counters>> {
@@ -46,17 +48,24 @@ pub fn open_targets(batches: &[Batch]) -> Result<Vec<Counters>> {
 }
 
 /// Leaves `counters` stopped and not yet read.
-pub fn run(
+pub fn run<'s>(
     settings: &Settings,
     first: &Batch,
     counters: &mut Vec<Counters>,
     interrupts: &Interrupts,
-    on_interval: OnInterval<'_>,
+    shifts: &mut Shifts<'s>,
+    on_interval: OnInterval<'_, 's>,
 ) -> Result<Ending> {
     let (workload, began) = launch(settings, first, counters)?;
     let supervisor = Supervisor::new(workload, settings.target(), interrupts);
-    let mut run =
-        Run { counters, supervisor, began, off_since: (settings.start != Start::AtOnce).then_some(began) };
+    let mut run = Run {
+        counters,
+        shifts,
+        names: Vec::new(),
+        supervisor,
+        began,
+        off_since: (settings.start != Start::AtOnce).then_some(began),
+    };
     let counted = run.count(settings, on_interval);
     // Whatever went wrong with the counting, the user's command is left to finish.
     run.supervisor.see_out()?;
@@ -92,28 +101,34 @@ fn launch(
     Ok((Some(started.workload), started.began))
 }
 
-struct Run<'a> {
+struct Run<'a, 's> {
     counters: &'a mut [Counters],
+    shifts: &'a mut Shifts<'s>,
+    /// Those of the events, for `--control`.
+    names: Vec<String>,
     supervisor: Supervisor<'a>,
     began: Instant,
     off_since: Option<Instant>,
 }
 
-impl<'a> Run<'a> {
-    fn count(&mut self, settings: &'a Settings, on_interval: OnInterval<'_>) -> Result<()> {
+impl<'a, 's> Run<'a, 's> {
+    fn count(&mut self, settings: &'a Settings, on_interval: OnInterval<'_, 's>) -> Result<()> {
         if let Some(control) = &settings.control {
             let rows = self.counters.iter().flat_map(|counters| counters.last_read().rows());
-            self.supervisor.obey(control, rows.map(|row| row.name().to_owned()).collect())?;
+            self.names = rows.map(|row| row.name().to_owned()).collect();
+            self.supervisor.switches_by_name = settings.is_one_run() && settings.inside.is_none();
+            self.supervisor.obey(control, self.names.clone())?;
         }
         if let Start::After(delay) = settings.start {
-            let is_on = match self.next_turn(Some(delay), settings)? {
+            let (event, is_on) = match self.next_turn(Some(delay), settings)? {
                 Turn::Ended => return self.counters.iter_mut().try_for_each(Counters::stop),
-                Turn::Deadline => true,
-                Turn::Switch(is_on) => is_on,
+                Turn::Deadline => (None, true),
+                Turn::Switch(is_on) => (None, is_on),
+                Turn::SwitchEvent(event, is_on) => (Some(event), is_on),
             };
             self.began = Instant::now();
             self.off_since = Some(self.began);
-            self.switch(is_on)?;
+            self.switch(event, is_on)?;
             self.supervisor.ending.paused = Duration::ZERO;
         }
         let mut interval = settings.interval;
@@ -123,7 +138,11 @@ impl<'a> Run<'a> {
                 Turn::Ended => break,
                 Turn::Deadline => {}
                 Turn::Switch(is_on) => {
-                    self.switch(is_on)?;
+                    self.switch(None, is_on)?;
+                    continue;
+                }
+                Turn::SwitchEvent(event, is_on) => {
+                    self.switch(Some(event), is_on)?;
                     continue;
                 }
             }
@@ -136,7 +155,7 @@ impl<'a> Run<'a> {
                 self.supervisor.ending.timed_out = true;
                 break;
             }
-            if on_interval(self.counters, so_far)?.is_break() {
+            if on_interval(self.counters, self.shifts, so_far)?.is_break() {
                 interval = None;
                 if self.supervisor.workload.is_none() {
                     break;
@@ -166,7 +185,9 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn switch(&mut self, is_on: bool) -> Result<()> {
+    fn switch(&mut self, event: Option<usize>, is_on: bool) -> Result<()> {
+        let (order, time) = ((event.map(|event| &self.names[event][..]), is_on), self.times().time);
+        let is_on = self.shifts.switch(order, self.counters, self.off_since.is_none(), time)?;
         match self.off_since {
             Some(since) if is_on => {
                 self.supervisor.ending.paused += since.elapsed();

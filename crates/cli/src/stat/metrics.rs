@@ -1,6 +1,6 @@
 //! The metrics of `-M`.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use pmuon::Status;
 use pmuon::events::metric::Metric;
@@ -36,23 +36,22 @@ impl MetricLine<'_> {
 
 /// Each metric comes with its inputs, counted from the first input in the list.
 pub fn evaluate<'a>(metrics: &'a [(Metric, Vec<usize>)], report: &Report<'_>) -> Vec<MetricLine<'a>> {
-    let place = |line: &Line<'_>| (line.batch, line.cpu, line.tid);
-    let inputs = || {
-        report.lines.iter().enumerate().filter_map(|(index, line)| {
-            Some((line.input.filter(|_| line.row.pmu().is_none())?, place(line), index))
-        })
-    };
-    let lines: HashMap<_, usize> = inputs().map(|(input, place, index)| ((input, place), index)).collect();
+    let mut lines = HashMap::<usize, BTreeMap<_, usize>>::new();
+    for (index, line) in report.lines.iter().enumerate().filter(|(_, line)| line.row.pmu().is_none()) {
+        if let Some(input) = line.input {
+            lines.entry(input).or_default().insert((line.batch, line.cpu, line.tid), index);
+        }
+    }
     let mut results = Vec::new();
     for (metric, positions) in metrics {
         let mut places: BTreeSet<_> =
-            inputs().filter(|(input, ..)| positions.contains(input)).map(|(_, place, _)| place).collect();
+            positions.iter().filter_map(|input| lines.get(input)).flat_map(BTreeMap::keys).copied().collect();
         if places.is_empty() {
             places.insert((0, None, None));
         }
         for place in places {
             let found: Vec<Option<usize>> =
-                positions.iter().map(|&input| lines.get(&(input, place)).copied()).collect();
+                positions.iter().map(|input| lines.get(input)?.get(&place).copied()).collect();
             results.push(MetricLine {
                 input: found.iter().find_map(|&index| index),
                 ..evaluate_one(metric, &found, report)
@@ -71,7 +70,11 @@ fn evaluate_one<'a>(metric: &'a Metric, inputs: &[Option<usize>], report: &Repor
         .iter()
         .map(|line| (line.row.name(), line.figure.value.map(|value| value.as_f64()), line.figure.status));
     let counts = Vec::from_iter(counts);
+    let is_split = lines.iter().any(|line| line.pass != lines[0].pass);
     let (status, value) = match work_out(metric, &counts, seconds) {
+        (_, Ok(_)) if is_split && report.is_in_shifts => {
+            (Status::NotScheduled, Err("its inputs were enabled at different times".to_owned()))
+        }
         (_, Ok(value))
             if report.calls.is_some() && work_out(metric, &counts, 2.0 * seconds).1 != Ok(value) =>
         {
@@ -79,7 +82,7 @@ fn evaluate_one<'a>(metric: &'a Metric, inputs: &[Option<usize>], report: &Repor
         }
         outcome => outcome,
     };
-    let is_split = value.is_ok() && lines.iter().any(|line| line.pass != lines[0].pass);
+    let is_split = is_split && value.is_ok();
     let split = || "its inputs do not fit at once, and come from different runs".to_owned();
     MetricLine {
         metric,

@@ -11,6 +11,7 @@ mod render;
 mod repeat;
 mod report;
 mod settings;
+mod shifts;
 mod times;
 
 use std::ops::ControlFlow;
@@ -28,6 +29,7 @@ use self::printer::Printer;
 use self::repeat::Runs;
 use self::report::{Describer, Report};
 use self::settings::Settings;
+use self::shifts::Shifts;
 use crate::failure::{Failure, Result};
 use crate::output::{Output, Stream};
 use crate::supervisor::{FAILED, INTERRUPTED};
@@ -44,9 +46,9 @@ pub fn run(flags: Flags) -> Result<u8> {
     let printer = Printer::new(&flags, &settings, output, &interrupts);
     let describer = Describer::new(&settings, &counters);
     let mut stat = Stat { settings: &settings, describer, interrupts: &interrupts, printer };
-    let status = match settings.repeat {
-        None if settings.passes.len() == 1 => stat.once(&mut counters),
-        runs => stat.repeatedly(&mut counters, runs.unwrap_or(1)),
+    let status = match settings.is_one_run() {
+        true => stat.once(&mut counters),
+        false => stat.repeatedly(&mut counters, settings.repeat.unwrap_or(1)),
     };
     counters.into_iter().for_each(Counters::close_in_background);
     let died_of_ctrl_c = stat.printer.by_ctrl_c && matches!(status, Ok(INTERRUPTED));
@@ -84,29 +86,36 @@ impl Round {
 impl Stat<'_> {
     fn once(&mut self, counters: &mut Vec<Counters>) -> Result<u8> {
         let Self { settings, describer, interrupts, printer } = self;
-        let mut printed_until = Duration::ZERO;
-        let mut print_lap = |counters: &mut [Counters], ending: Ending, is_last: bool| {
-            let elapsed = ending.time - std::mem::replace(&mut printed_until, ending.time);
-            // With counting off from start to end, an interval has nothing to show.
-            if elapsed.is_zero() && (!is_last || printer.has_printed()) {
-                printer.note_ending(ending);
-                return Ok(ControlFlow::Continue(()));
-            }
-            if settings.inside.is_some() {
-                counters.iter_mut().try_for_each(|counters| counters.read().map(drop))?;
-                printer.learn(counters);
-            }
-            let laps: Vec<&Counts> = counters.iter_mut().map(Counters::lap).collect::<Result<_, _>>()?;
-            let time = settings.interval.map(|_| ending.time + ending.paused);
-            printer.print(&mut Report { time, ..describer.report(&laps, elapsed, ending.exit) }, ending);
-            Ok(if printer.is_closed() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-        };
-        let ending =
-            measure::run(settings, &settings.passes[0][0], counters, interrupts, &mut |counters, so_far| {
-                print_lap(counters, so_far, false)
-            })?;
+        let (mut printed_until, mut shifts) = (Duration::ZERO, Shifts::new(describer));
+        let mut print_lap =
+            |counters: &mut [Counters], shifts: &mut Shifts<'_>, ending: Ending, is_last: bool| {
+                let elapsed = ending.time - std::mem::replace(&mut printed_until, ending.time);
+                // With counting off from start to end, an interval has nothing to show.
+                if elapsed.is_zero() && (!is_last || printer.has_printed()) {
+                    printer.note_ending(ending);
+                    return Ok(ControlFlow::Continue(()));
+                }
+                if settings.inside.is_some() {
+                    counters.iter_mut().try_for_each(|counters| counters.read().map(drop))?;
+                    printer.learn(counters);
+                }
+                let laps: Vec<&Counts> = counters.iter_mut().map(Counters::lap).collect::<Result<_, _>>()?;
+                let time = settings.interval.map(|_| ending.time + ending.paused);
+                let mut report = Report { time, ..describer.report(&laps, elapsed, ending.exit) };
+                shifts.complete(&mut report, ending.time);
+                printer.print(&mut report, ending);
+                Ok(if printer.is_closed() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+            };
+        let ending = measure::run(
+            settings,
+            &settings.passes[0][0],
+            counters,
+            interrupts,
+            &mut shifts,
+            &mut |counters, shifts, so_far| print_lap(counters, shifts, so_far, false),
+        )?;
         settings.inside.iter().try_for_each(|inside| inside.check(counters))?;
-        let _ = print_lap(counters, ending, true)?;
+        let _ = print_lap(counters, &mut shifts, ending, true)?;
         printer.verdict()
     }
 
@@ -179,9 +188,15 @@ impl Stat<'_> {
                 *counters = measure::open_targets(batches)?;
             }
             input.rewind();
-            let ending = measure::run(self.settings, &batches[0], counters, self.interrupts, &mut |_, _| {
-                Ok(ControlFlow::Break(()))
-            })?;
+            let shifts = &mut Shifts::new(&self.describer);
+            let ending = measure::run(
+                self.settings,
+                &batches[0],
+                counters,
+                self.interrupts,
+                shifts,
+                &mut |_, _, _| Ok(ControlFlow::Break(())),
+            )?;
             self.settings.inside.iter().try_for_each(|inside| inside.check(counters))?;
             for each in counters.iter_mut() {
                 laps.push(each.lap()?.clone());

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use pmuon::Status;
 
-use super::report::{Amount, Figure, Line, Repeats, Report, Spread};
+use super::report::{Amount, Figure, LineKey, Repeats, Report, Spread};
 
 /// Welford's running mean and variance, which keep their precision when the spread is tiny.
 #[derive(Clone, Copy, Default)]
@@ -27,8 +27,6 @@ struct FigureSeries {
     /// The latest figure that had a value.
     counted: Option<Figure>,
 }
-
-type LineKey = (usize, usize, Option<u32>, Option<u32>, Option<String>);
 
 /// Every run so far, in constant space.
 #[derive(Default)]
@@ -66,7 +64,7 @@ impl Runs {
             self.first_failure.get_or_insert(code);
         }
         for line in &report.lines {
-            self.figures.entry(key(line)).or_default().add(&line.figure);
+            self.figures.entry(line.key()).or_default().add(&line.figure);
         }
     }
 
@@ -74,7 +72,7 @@ impl Runs {
     pub fn summarise(&self, report: &mut Report<'_>) {
         let runs = self.len();
         for line in &mut report.lines {
-            if let Some(mean) = self.figures.get(&key(line)).and_then(|series| series.mean(runs)) {
+            if let Some(mean) = self.figures.get(&line.key()).and_then(|series| series.mean(runs)) {
                 line.figure = mean;
             }
         }
@@ -97,10 +95,6 @@ impl Runs {
             ));
         }
     }
-}
-
-fn key(line: &Line<'_>) -> LineKey {
-    (line.batch, line.position, line.cpu, line.tid, line.row.pmu().map(str::to_owned))
 }
 
 impl FigureSeries {

@@ -23,6 +23,8 @@ pub struct Report<'a> {
     pub elapsed: Duration,
     /// That of each pass of `--exact`, of which `elapsed` is the mean.
     pub pass_times: Vec<Duration>,
+    /// Whether the passes are instead the sets of events that `--control` had enabled together.
+    pub is_in_shifts: bool,
     /// For an interval, the time from the start of counting to its end.
     pub time: Option<Duration>,
     pub exit_code: Option<u8>,
@@ -56,6 +58,9 @@ pub struct Line<'a> {
     pub figure: Figure,
     pub rate: Option<Rate>,
 }
+
+/// What tells a line from the others of its report.
+pub type LineKey = (usize, usize, Option<u32>, Option<u32>, Option<String>);
 
 /// A count, or the mean of several.
 #[derive(Clone)]
@@ -205,6 +210,10 @@ impl Report<'_> {
 }
 
 impl<'a> Line<'a> {
+    pub fn key(&self) -> LineKey {
+        (self.batch, self.position, self.cpu, self.tid, self.row.pmu().map(str::to_owned))
+    }
+
     pub fn unit(&self) -> &'a str {
         if Time::of(self.row.event()).is_some() { "ns" } else { &self.row.event().unit }
     }

@@ -155,6 +155,10 @@ impl Settings {
         self.passes[0][0].target.as_ref()
     }
 
+    pub fn is_one_run(&self) -> bool {
+        self.repeat.is_none() && self.passes.len() == 1
+    }
+
     pub fn command(&self) -> Option<Command> {
         target::command(&self.command)
     }

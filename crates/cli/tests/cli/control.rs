@@ -8,7 +8,7 @@ use pmuon_testkit::{CALLS_WATCHPOINT, calls, lab, lock_breakpoints, require, ski
 use rustix::fs::{CWD, Mode, mkfifoat};
 use tempfile::TempDir;
 
-use crate::support::{Outcome, Run, binary, stat};
+use crate::support::{Outcome, Run, binary, column, stat};
 
 /// A `pmuon` whose command causes 7 events for each byte that it is sent, 5 of them in `simple`.
 struct Controlled {
@@ -77,6 +77,35 @@ fn control_counts_just_what_is_between_enable_and_disable() {
         run.take_turns();
         assert_eq!(run.finish().0.totals(), [expected], "{flags}");
     }
+}
+
+#[test]
+fn control_switches_events_by_name() {
+    require!(Breakpoints);
+    let _lock = lock_breakpoints();
+    let other = format!("{CALLS_WATCHPOINT}u");
+    let mut run = Controlled::start(&format!(
+        "stat --json -D -1 --control fifo:ctl,ack -e minor-faults,task-clock,{other}"
+    ));
+    for (command, bytes) in [
+        (format!("enable {other}\n"), 1),
+        (format!("enable {CALLS_WATCHPOINT}\r\n"), 2),
+        (format!("disable {other}\n"), 4),
+        ("disable\n".into(), 8),
+        (format!("enable {other}\n"), 16),
+        ("enable TASK-CLOCK\n".into(), 0),
+    ] {
+        run.send(&command, bytes);
+    }
+    let report = run.finish().0.json();
+    let values = column(&report, "value");
+    assert!(values[0].is_null() && values[1].is_u64(), "{report}");
+    assert_eq!(values[2..], [7 * 19, 7 * 6]);
+    let rates = report["metrics"].as_array().unwrap();
+    assert!(
+        rates.iter().all(|rate| rate["name"] == "cpus_used"),
+        "their times are not the clock's: {report}"
+    );
 }
 
 #[test]

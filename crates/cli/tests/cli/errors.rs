@@ -30,7 +30,7 @@ fn bad_flags_are_refused_before_anything_runs() {
         ("-A", "add -a or -C"),
         ("--per-thread", "add -p or -t"),
         ("-I 0", "the least is 1 millisecond"),
-        ("-I 1s", "whole number of milliseconds"),
+        ("-I 1.5", "whole number of milliseconds"),
         ("-D -2", "whole number of milliseconds"),
         ("--timeout 18446744073709551615", "ten years"),
         ("-x sleep", "write -x, for commas"),

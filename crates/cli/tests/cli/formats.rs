@@ -177,3 +177,22 @@ fn a_non_blocking_pipe_gets_the_whole_result() {
     assert!(child.wait().unwrap().success() && text.len() > 1 << 16);
     assert_eq!(column(&serde_json::from_str(&text).unwrap(), "event").len(), 400);
 }
+
+#[test]
+fn flags_are_taken_as_people_type_and_save_them() {
+    require!(Counting);
+    let running = Script::new("wait").start();
+    let mut command = stat("--json -e page-faults");
+    command.args([
+        "-p",
+        &format!("\u{feff}{0}, {0},\r\n", running.pid()),
+        "--timeout",
+        " 1 S\r",
+        "-I",
+        "5ms",
+    ]);
+    let outcome = command.args(["--interval-count", "1\r"]).run();
+    assert_eq!(outcome.totals(), [0]);
+    assert!(outcome.json()["time_ns"].as_u64() >= Some(5_000_000));
+    assert_eq!(stat("--json -e page-faults").args(["-r", "2\r", "true"]).run().json()["runs"], 2);
+}

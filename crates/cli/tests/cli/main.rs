@@ -6,6 +6,7 @@ mod control;
 mod doctor;
 mod endings;
 mod errors;
+mod faults;
 mod formats;
 mod function;
 mod hardware;

@@ -2,7 +2,7 @@
 
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
@@ -12,6 +12,7 @@ use rustix::io::{Errno, read, retry_on_intr, write};
 use rustix::process::getpid;
 
 use super::bare_exec::BareExec;
+use super::blocked::SignalsBlocked;
 use super::{children, process, signals};
 
 /// In `u128`s, which are aligned as a stack must be. `execvp` puts a path there, and a script's arguments.
@@ -94,19 +95,19 @@ impl Held {
             stack: Vec::with_capacity(STACK + words.len()),
             exec,
             streams: streams.map(|stream| stream.map(|stream| stream.as_raw_fd())),
-            gate: childs_end.as_fd().as_raw_fd(),
+            gate: childs_end.as_raw_fd(),
             parents_end: gate.as_raw_fd(),
             outcome: report.as_raw_fd(),
         });
         let top = orders.stack.spare_capacity_mut().as_mut_ptr_range().end.cast();
         // No handler of ours may run in the child. It restores the mask at the last moment.
-        let mask = signals::block_all();
+        signals::remember_mask();
+        let _blocked = SignalsBlocked::all();
         // SAFETY: the child has a stack of its own. We leave `orders` alone until it has left our memory.
         let pid =
             unsafe { libc::clone(become_program, top, sharing | libc::SIGCHLD, (&raw mut *orders).cast()) };
-        let pid = u32::try_from(pid).map_err(|_| io::Error::last_os_error());
-        signals::set_mask(&mask);
-        Ok(Self { pid: pid?, gate: Some(gate), outcome, has_left: false, _orders: orders })
+        let pid = u32::try_from(pid).map_err(|_| io::Error::last_os_error())?;
+        Ok(Self { pid, gate: Some(gate), outcome, has_left: false, _orders: orders })
     }
 
     pub fn id(&self) -> u32 {

@@ -94,19 +94,15 @@ pub fn interrupt_self() {
 
 /// Undoes [`SignalFd::of`]. Safe between `fork` and `exec`.
 pub(super) fn restore_mask() {
-    ORIGINAL_MASK.get().into_iter().for_each(set_mask);
+    if let Some(mask) = ORIGINAL_MASK.get() {
+        // SAFETY: `mask` is a set that libc filled.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, mask, ptr::null_mut()) };
+    }
 }
 
-/// Gives the mask from before, which is also what [`restore_mask`] goes back to if nothing else was blocked.
-pub(super) fn block_all() -> libc::sigset_t {
-    let before = change_mask(libc::SIG_BLOCK, &Vec::from_iter(1..=libc::SIGRTMAX()));
-    ORIGINAL_MASK.get_or_init(|| before);
-    before
-}
-
-pub(super) fn set_mask(mask: &libc::sigset_t) {
-    // SAFETY: `mask` is a set that libc filled.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, mask, ptr::null_mut()) };
+/// Gives [`restore_mask`] something to go back to, if nothing has been blocked yet.
+pub(super) fn remember_mask() {
+    ORIGINAL_MASK.get_or_init(|| change_mask(libc::SIG_BLOCK, &[]));
 }
 
 /// The handler of `signal`, `SIG_DFL` or `SIG_IGN`.

@@ -4,6 +4,7 @@ mod allocation;
 mod churn;
 mod control;
 mod errors;
+mod faults;
 mod group;
 mod hardware;
 mod hotplug;

@@ -79,6 +79,40 @@ fn an_unreadable_program_is_denied() {
 }
 
 #[test]
+fn a_descendant_that_hides_most_of_the_work_is_noticed() {
+    require!(Paranoid2);
+    if pmuon_testkit::lab().is_some() {
+        skip!("under emulation, starting a program outweighs the work");
+    }
+    as_ordinary_user(|| {
+        with_copy(None, 0o111, |program| {
+            let count = |program: &str| {
+                let mut shell = Command::new("sh");
+                shell.args([
+                    "-c",
+                    "\"$0\" -c 'i=0; while [ $i -lt 200000 ]; do i=$((i+1)); done'; true",
+                    program,
+                ]);
+                count_command(&builder(), shell)
+            };
+            fs::remove_file(program).unwrap();
+            assert!(
+                Command::new("install")
+                    .args(["-m", "111", "/bin/sh"])
+                    .arg(program)
+                    .status()
+                    .unwrap()
+                    .success()
+            );
+            count("/bin/sh").require_all().unwrap();
+            for row in count(program.to_str().unwrap()).rows() {
+                assert_eq!(missing(row, Status::Denied), Cause::PrivilegedCommand);
+            }
+        });
+    });
+}
+
+#[test]
 fn an_ordinary_exec_is_counted_through() {
     require!(Counting);
     let script = Script::new(format!("touch 300 exec {} touch 400", Script::new("").argv()[0]));

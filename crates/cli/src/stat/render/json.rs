@@ -9,6 +9,7 @@ use serde::Serialize;
 use crate::merge::Origin;
 use crate::stat::metrics::MetricLine;
 use crate::stat::report::{Amount, Line, Report, Spread};
+use crate::text::printable_json;
 
 #[derive(Serialize)]
 struct Document<'a> {
@@ -120,7 +121,7 @@ pub fn render(report: &Report<'_>, origin: Option<&Origin>, text: &mut String) -
             .collect(),
         notes: &report.notes,
     };
-    text.push_str(&serde_json::to_string(&document).map_err(|_| fmt::Error)?);
+    text.push_str(&printable_json(&serde_json::to_string(&document).map_err(|_| fmt::Error)?));
     text.push('\n');
     Ok(())
 }

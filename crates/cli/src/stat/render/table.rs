@@ -207,7 +207,7 @@ fn cells(report: &Report<'_>, line: &Line<'_>) -> [String; COLUMNS.len()] {
         place,
         if figure.status == Status::Estimated { format!("~{count}") } else { count },
         if event.is_clock() { "ms" } else { line.unit() }.to_owned(),
-        line.row.pmu().map_or_else(|| line.label(), |pmu| format!("  on {pmu}")),
+        line.row.pmu().map_or_else(|| printable(&line.label()).into_owned(), |pmu| format!("  on {pmu}")),
         cgroup,
         rate,
         caption,
