@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::{fmt, fs, io};
 
 use pmuon_events::CpuSet;
-use rustix::process::{Resource, getrlimit};
 
 use crate::Cause;
+use crate::sys::process::descriptor_limits;
 use crate::table::printable;
 
 /// The result of anything in pmuon that can fail.
@@ -184,7 +184,7 @@ impl fmt::Debug for Error {
 }
 
 pub(crate) fn descriptor_limit() -> u64 {
-    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+    descriptor_limits().and_then(|limits| limits.current).unwrap_or(u64::MAX)
 }
 
 fn cgroup_fix(root: &Option<PathBuf>) -> String {

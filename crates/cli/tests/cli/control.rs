@@ -83,7 +83,7 @@ fn control_counts_just_what_is_between_enable_and_disable() {
 fn control_switches_events_by_name() {
     require!(Breakpoints);
     let _lock = lock_breakpoints();
-    let other = format!("{CALLS_WATCHPOINT}u");
+    let other = CALLS_WATCHPOINT.replace("/8", "/4");
     let mut run = Controlled::start(&format!(
         "stat --json -D -1 --control fifo:ctl,ack -e minor-faults,task-clock,{other}"
     ));
@@ -94,6 +94,7 @@ fn control_switches_events_by_name() {
         ("disable\n".into(), 8),
         (format!("enable {other}\n"), 16),
         ("enable TASK-CLOCK\n".into(), 0),
+        ("disable\n".into(), 0),
     ] {
         run.send(&command, bytes);
     }

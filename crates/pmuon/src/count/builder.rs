@@ -190,6 +190,7 @@ impl Builder {
             let sites = open_sites(&mut opener, &Scope::Threads(vec![pid]))?;
             let accounts = match Accounts::of_command(pid, &opener, covers_all) {
                 Ok(accounts) => accounts,
+                Err(rustix::io::Errno::SRCH) => return Err(Error::NoSuchTask(pid)),
                 // Whatever forbids this has forbidden the events too, and they will say why.
                 Err(_) if sites.iter().all(|site| site.groups.is_empty()) => Accounts::None,
                 Err(errno) => return Err(Error::while_trying_to("open a counter")(errno)),

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, setrlimit};
 
 /// The limit from before it was raised.
 static ORIGINAL_DESCRIPTOR_LIMIT: OnceLock<Rlimit> = OnceLock::new();
@@ -58,10 +58,18 @@ impl From<libc::rusage> for Usage {
     }
 }
 
+/// `None` if a seccomp filter hides them, which rustix takes to be impossible.
+pub fn descriptor_limits() -> Option<Rlimit> {
+    let mut limits = libc::rlimit64 { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the structure is live.
+    let is_known = unsafe { libc::getrlimit64(libc::RLIMIT_NOFILE, &mut limits) } == 0;
+    is_known.then_some(Rlimit { current: Some(limits.rlim_cur), maximum: Some(limits.rlim_max) })
+}
+
 /// Raises this process's limit on open descriptors as far as it may. Counting many threads or CPUs
 /// needs a descriptor for each event on each. Commands started through pmuon keep the old limit.
 pub fn raise_descriptor_limit() {
-    let original = getrlimit(Resource::Nofile);
+    let Some(original) = descriptor_limits() else { return };
     let raised = Rlimit { current: original.maximum, ..original };
     // If this fails, the error for running out of descriptors still explains.
     if raised != original && setrlimit(Resource::Nofile, raised).is_ok() {
@@ -76,7 +84,7 @@ pub(super) fn restore_descriptor_limit() {
 
 /// Whether the `N` highest descriptors that this process may have are free. It is far cheaper than opening any.
 pub fn highest_are_free<const N: usize>() -> bool {
-    let limit = getrlimit(Resource::Nofile).current.and_then(|limit| RawFd::try_from(limit).ok());
+    let limit = descriptor_limits().and_then(|limits| RawFd::try_from(limits.current?).ok());
     let Some(first) = limit.map(|limit| limit - N as RawFd).filter(|&first| first >= 0) else { return false };
     // SAFETY: `poll` takes any number, and asks nothing of a file that has it.
     let numbered = |index: usize| unsafe { BorrowedFd::borrow_raw(first + index as RawFd) };
@@ -116,7 +124,7 @@ pub fn hold_in_child(mut held: Vec<RawFd>, time: Duration) {
 ///
 /// The owners of the other descriptors must never run again, as in the child of a `fork`.
 pub(super) unsafe fn let_go_of_all_but(held: &[RawFd]) {
-    let limit = getrlimit(Resource::Nofile).current.map_or(RawFd::MAX, |limit| limit as RawFd);
+    let limit = descriptor_limits().and_then(|limits| limits.current).map_or(1 << 20, |limit| limit as RawFd);
     // SAFETY: the caller vouches for the descriptors, and the path is a C string.
     unsafe {
         let mut first = 0;
