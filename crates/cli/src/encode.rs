@@ -32,8 +32,12 @@ fn words(attribute: &Attribute) -> String {
         format!("type={}", attribute.r#type.map_or("(set at boot)".to_owned(), |number| number.to_string())),
         format!("config={}", attribute.config),
     ];
-    let codes =
-        [("config1", attribute.config1), ("config2", attribute.config2), ("config3", attribute.config3)];
+    let codes = [
+        ("config1", attribute.config1),
+        ("config2", attribute.config2),
+        ("config3", attribute.config3),
+        ("config4", attribute.config4),
+    ];
     words.extend(codes.iter().filter(|(_, code)| code.0 != 0).map(|(name, code)| format!("{name}={code}")));
     let numbers = [
         ("bp_type", attribute.bp_type),
@@ -79,7 +83,7 @@ impl Answer for Encoded {
             }
             // The units of a family differ only in type.
             for alike in event.encodings.chunk_by(|a, b| {
-                (a.config, a.config1, &a.native) == (b.config, b.config1, &b.native)
+                (a.config, a.config1, a.config2, &a.native) == (b.config, b.config1, b.config2, &b.native)
                     && a.pmu.starts_with("uncore")
             }) {
                 let first = &alike[0];

@@ -54,7 +54,7 @@ impl Answer for Listing {
         for (reason, count) in &hidden {
             writeln!(text, "{note} {count} more cannot be counted here: {}", printable(reason))?;
         }
-        self.notes.iter().try_for_each(|remark| writeln!(text, "{note} {remark}"))
+        self.notes.iter().try_for_each(|remark| writeln!(text, "{note} {}", printable(remark)))
     }
 }
 
@@ -71,7 +71,7 @@ fn render_section(items: &[&Item], palette: Palette, text: &mut String) -> fmt::
     let shared_reason =
         first.reason.as_ref().filter(|_| items.iter().all(|item| item.reason == first.reason));
     let excuse = |reason: &Arc<str>| palette.paint(DOUBTFUL, format!(" (not here: {})", printable(reason)));
-    write!(text, "{}", palette.paint(STRONG, title))?;
+    write!(text, "{}", palette.paint(STRONG, printable(&title)))?;
     shared_reason.iter().try_for_each(|reason| write!(text, "{}", excuse(reason)))?;
     writeln!(text)?;
     let width =

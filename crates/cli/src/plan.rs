@@ -7,7 +7,7 @@ use pmuon::query::{self, Placed, Plan, PmuSize};
 
 use crate::answer::{Answer, Destination};
 use crate::failure::Result;
-use crate::text::{DOUBTFUL, FAINT, Palette, STRONG};
+use crate::text::{DOUBTFUL, FAINT, Palette, STRONG, printable};
 use crate::which_machine::WhichMachine;
 
 #[derive(Args)]
@@ -36,7 +36,7 @@ pub fn run(flags: Flags) -> Result<()> {
 impl Answer for Plan {
     fn render(&self, palette: Palette, text: &mut String) -> fmt::Result {
         for (index, group) in self.groups.iter().enumerate() {
-            let title = format!("Group {}, on {}", index + 1, group[0].pmu);
+            let title = format!("Group {}, on {}", index + 1, printable(&group[0].pmu));
             writeln!(text, "{}", palette.paint(STRONG, title))?;
             for Placed { event, counter, .. } in group {
                 writeln!(text, "  {:8} {event}", palette.paint(FAINT, counter.as_deref().unwrap_or("-")))?;
@@ -48,6 +48,7 @@ impl Answer for Plan {
                 if *guessed { ", at a guess" } else { "" },
                 if *watchdog { "; the NMI watchdog holds one" } else { "" },
             );
+            let name = printable(name);
             writeln!(text, "{name} has {general} general and {fixed} fixed counters{guess}{held}.")?;
         }
         match self.passes {

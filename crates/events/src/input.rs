@@ -14,7 +14,7 @@ pub fn without_byte_order_mark(text: &[u8]) -> &[u8] {
 
 /// Includes the byte order mark, which `$(cat FILE)` can put anywhere in a list.
 pub(crate) fn is_blank(c: char) -> bool {
-    c.is_whitespace() || BYTE_ORDER_MARK.contains(c)
+    c.is_whitespace() || BYTE_ORDER_MARK.starts_with(c)
 }
 
 /// The items between commas or line breaks.

@@ -59,13 +59,13 @@ impl EventList {
 pub fn plan(list: &EventList, machine: &Machine) -> Vec<PlannedGroup> {
     let mut groups: Vec<PlannedGroup> = Vec::new();
     let mut software: Option<usize> = None;
-    let mut movable: BTreeMap<String, Vec<PlannedGroup>> = BTreeMap::new();
+    let mut movable: BTreeMap<&str, Vec<PlannedGroup>> = BTreeMap::new();
     for written in &list.groups {
         for mut group in split_by_pmu(list, written, machine) {
             match (group.kind, &group.pmu, software) {
                 _ if group.pinned || group.exclusive => groups.push(group),
-                (PmuKind::Core | PmuKind::Uncore, Some(pmu), _) if group.weak || !written.braced => {
-                    movable.entry(pmu.name().to_owned()).or_default().push(group);
+                (PmuKind::Core | PmuKind::Uncore, Some(_), _) if group.weak || !written.braced => {
+                    movable.entry(list.encoding(group.members[0]).pmu_name()).or_default().push(group);
                 }
                 _ if written.braced => groups.push(group),
                 (PmuKind::Software, _, Some(shared)) if groups[shared].members.len() < MOST_PACKED => {
@@ -108,11 +108,13 @@ fn split_by_pmu(list: &EventList, written: &EventGroup, machine: &Machine) -> Ve
     let events = &list.events[written.events.clone()];
     let mut groups: Vec<PlannedGroup> = Vec::new();
     for event in written.events.clone().filter(|&event| list.events[event].absence.is_none()) {
+        // An event has no PMU twice.
+        let of_earlier_events = groups.len();
         for (index, encoding) in list.events[event].encodings.iter().enumerate() {
             let (kind, member) = (encoding.kind(), Member { event, encoding: index });
             let pmu = encoding.pmu.clone().filter(|_| kind != PmuKind::Software);
             let name = pmu.as_deref().map(Pmu::name);
-            match groups
+            match groups[..of_earlier_events]
                 .iter_mut()
                 .find(|group| group.kind == kind && group.pmu.as_deref().map(Pmu::name) == name)
             {

@@ -279,7 +279,7 @@ fn is_suffix_char(c: char) -> bool {
 }
 
 fn is_word_char(c: char) -> bool {
-    c.is_ascii_alphanumeric() || "_-.*?[]!+".contains(c)
+    c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.' | '*' | '?' | '[' | ']' | '!' | '+')
 }
 
 fn is_inline_blank(c: char) -> bool {

@@ -138,6 +138,28 @@ fn skylake_servers_request_filter_passes_everything_unless_one_is_written() {
 }
 
 #[test]
+fn a_thread_filter_is_switched_on() {
+    for (model, text, config, filter) in [
+        ("skylakex", "unc_cha_clockticks:filter_tid=3", 1 << 19, 3),
+        ("skylakex", "uncore_cha/unc_cha_clockticks,filter_tid=3/", 1 << 19, 3),
+        ("sapphirerapids", "unc_cha_clockticks:filter_tid=3", 1 << 16 | 1, 3),
+        ("broadwellx", "llc_references.pcie_write", 1 << 19 | 0x135, 0x1c8 << 52 | 0x3e),
+        ("broadwellx", "llc_references.pcie_read", 0x135, 0x19e << 52),
+    ] {
+        assert_eq!(on(model, text).encodings[0].config[..2], [config, filter], "{text}");
+    }
+}
+
+#[test]
+fn intels_architected_names_count_on_each_of_its_cores_and_on_no_others() {
+    let event = on("alderlake", "ix86arch::LLC_MISSES:u");
+    assert_eq!(codes(&event), [("cpu_core".into(), 0x412e, 0), ("cpu_atom".into(), 0x412e, 0)]);
+    assert_eq!((event.absence, event.modifiers.levels), (None, Some(pmuon_events::Levels::USER)));
+    assert_eq!(on("amdzen4", "ix86arch::LLC_MISSES").absence, Some(Absence::OtherModel("ix86arch")));
+    assert!(refusal("skylake", "PAPI_TOT_INS").1.contains("no PAPI presets"));
+}
+
+#[test]
 fn a_name_that_libpfm_has_for_one_core_type_counts_on_each_that_has_the_event() {
     let (short, whole) = (on("alderlake", "UOPS_ISSUED:u"), on("alderlake", "uops_issued.any:u"));
     assert_eq!((codes(&short), short.modifiers, short.encodings.len()), (codes(&whole), whole.modifiers, 2));

@@ -47,6 +47,7 @@ class Encoding:
     config1: int
     config2: int
     config3: int
+    config4: int
     bp_type: int
     exclude_user: bool
     exclude_kernel: bool

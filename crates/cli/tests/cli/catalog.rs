@@ -231,6 +231,77 @@ fn adding_and_removing_catalogs_loses_nothing_else() {
     assert_eq!(fs::read_to_string(catalogs.join("events.txt")).unwrap(), "my notes");
 }
 
+mod faults {
+    use pmuon_testkit::{attempts, moment};
+
+    use super::*;
+
+    /// Runs `words`, with files held to `blocks` of 512 bytes.
+    fn on_a_full_disk(catalogs: &Path, blocks: u32, words: &str) -> Outcome {
+        let script = format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$0\" {words}");
+        Command::new("sh").args(["-c", &script]).arg(binary()).env("PMUON_CATALOGS", catalogs).run()
+    }
+
+    /// Kills `words` at some moment of the time that it takes.
+    fn kill_midway(catalogs: &Path, words: &str, attempt: u32, span: std::time::Duration) {
+        let mut command = Command::new(binary());
+        command.args(words.split(' ')).env("PMUON_CATALOGS", catalogs).stdout(std::process::Stdio::null());
+        let mut child = command.spawn().unwrap();
+        std::thread::sleep(moment(attempt, span));
+        child.kill().and_then(|()| child.wait()).unwrap();
+    }
+
+    #[test]
+    fn a_failed_or_killed_add_leaves_the_old_catalog_or_the_new() {
+        let dir = tempfile::tempdir().unwrap();
+        let (source, catalogs) = (dir.path().join("chip"), dir.path().join("catalogs"));
+        let write = |code: u32| {
+            let event = |number| json!({"EventName": format!("E{number}"), "EventCode": code});
+            fs::write(source.join("a.json"), (0..100).map(event).collect::<Value>().to_string()).unwrap();
+        };
+        let last_code = || {
+            let encoded = answer(pmuon_with(&catalogs, "encode --json --model chip E99"));
+            encoded["events"][0]["encodings"][0]["config"].as_str().unwrap().to_owned()
+        };
+        let (add, start) = (format!("catalog add {}", source.display()), std::time::Instant::now());
+        fs::create_dir(&source).unwrap();
+        write(1);
+        assert_eq!(pmuon_with(&catalogs, &add).status, Some(0));
+        let span = start.elapsed();
+        write(2);
+        on_a_full_disk(&catalogs, 1, &add).assert_fails(1, &["cannot write", "chip.txt"]);
+        assert_eq!((&*last_code(), fs::read_dir(&catalogs).unwrap().count()), ("0x1", 1));
+        for attempt in 0..attempts(1, 200) {
+            write(1 + attempt % 2);
+            kill_midway(&catalogs, &add, attempt, span);
+            assert!(["0x1", "0x2"].contains(&&*last_code()));
+        }
+    }
+
+    #[test]
+    fn a_failed_or_killed_save_leaves_no_part_that_passes_for_a_machine() {
+        let (dir, nowhere) = (tempfile::tempdir().unwrap(), Path::new("/nonexistent"));
+        let saved = dir.path().join("saved");
+        let save = format!("machine save {}", saved.display());
+        on_a_full_disk(nowhere, 0, &save).assert_fails(1, &["cannot save the machine"]);
+        assert_eq!(fs::read_dir(&saved).unwrap().count(), 0);
+        // Saving every tracepoint takes seconds under emulation.
+        for attempt in 0..attempts(0, 30) {
+            let list = || pmuon(&format!("list --json --all --machine {}", saved.display()));
+            let start = std::time::Instant::now();
+            assert_eq!(pmuon(&save).status, Some(0));
+            let (span, whole) = (start.elapsed(), list().stdout);
+            fs::remove_dir_all(&saved).unwrap();
+            kill_midway(nowhere, &save, attempt, span);
+            let after = list();
+            if after.status == Some(0) {
+                assert!(after.stdout == whole, "a part passed for the whole");
+                fs::remove_dir_all(&saved).unwrap();
+            }
+        }
+    }
+}
+
 #[test]
 fn a_saved_machine_gives_the_same_encodings_and_plans() {
     let dir = tempfile::tempdir().unwrap();

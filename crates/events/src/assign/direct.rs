@@ -7,13 +7,13 @@ use crate::event::{Encoding, Generic};
 use crate::machine::{Machine, Pmu, PmuKind};
 
 /// The counters of one core PMU. A set of them has the general ones from bit 0, and then the fixed ones.
-pub(crate) struct CoreCounters<'m>(Pool<'m>);
+pub(crate) struct CoreCounters(Pool);
 
-impl<'m> CoreCounters<'m> {
+impl CoreCounters {
     pub const FIRST_FIXED: u32 = FIRST_FIXED;
 
     /// Without a PMU they are a guess.
-    pub fn of(pmu: Option<&Pmu>, machine: &'m Machine) -> Self {
+    pub fn of(pmu: Option<&Pmu>, machine: &Machine) -> Self {
         Self(Pool::new(PmuKind::Core, pmu, machine))
     }
 

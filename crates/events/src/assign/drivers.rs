@@ -9,7 +9,7 @@ use crate::event::{Encoding, Generic, attr_type};
 use crate::machine::PmuKind;
 
 /// `None` if `encoding` takes no counter from any other event.
-pub(super) fn demand(encoding: &Encoding, rules: &Rules<'_>) -> Option<Demand> {
+pub(super) fn demand(encoding: &Encoding, rules: &Rules) -> Option<Demand> {
     if rules.is_unlimited() {
         return None;
     }
@@ -38,7 +38,7 @@ pub(super) fn demand(encoding: &Encoding, rules: &Rules<'_>) -> Option<Demand> {
     })
 }
 
-fn intel(code: Code, generic: Option<Generic>, encoding: &Encoding, rules: &Rules<'_>) -> Demand {
+fn intel(code: Code, generic: Option<Generic>, encoding: &Encoding, rules: &Rules) -> Demand {
     const CHECKPOINTED: u64 = 1 << 33;
     const FRACTIONS: std::ops::Range<u64> = 0x80..0x90;
     let is_plain = code.config & QUALIFIERS == 0;
@@ -71,7 +71,7 @@ fn intel(code: Code, generic: Option<Generic>, encoding: &Encoding, rules: &Rule
     }
 }
 
-fn intel_uncore(code: Code, encoding: &Encoding, rules: &Rules<'_>) -> Option<Demand> {
+fn intel_uncore(code: Code, encoding: &Encoding, rules: &Rules) -> Option<Demand> {
     const FIXED: u64 = 0xff;
     const FIRST_FREE_RUNNING: u64 = 0x10;
     match code {
@@ -85,7 +85,7 @@ fn intel_uncore(code: Code, encoding: &Encoding, rules: &Rules<'_>) -> Option<De
     }
 }
 
-fn amd(code: Code, encoding: &Encoding, rules: &Rules<'_>) -> Demand {
+fn amd(code: Code, encoding: &Encoding, rules: &Rules) -> Demand {
     // A CPU that the catalog lacks is newer than the first to have pairs.
     if rules.lists("paired", code) || (rules.is_guess && code.event == 3) {
         return Demand::any_of(Way::pairs(rules.general));
@@ -101,7 +101,7 @@ fn amd(code: Code, encoding: &Encoding, rules: &Rules<'_>) -> Demand {
     Demand::on(rules.general_for(code, encoding.counters) & wide_enough)
 }
 
-fn arm(code: Code, encoding: &Encoding, rules: &Rules<'_>) -> Demand {
+fn arm(code: Code, encoding: &Encoding, rules: &Rules) -> Demand {
     const LONG: u64 = 1;
     const USER_READ: u64 = 2;
     const THRESHOLD: u64 = 0xfff << 5;
@@ -118,7 +118,7 @@ fn arm(code: Code, encoding: &Encoding, rules: &Rules<'_>) -> Demand {
 }
 
 /// On Itanium 2, the event on one counter chooses the set for all L1D events, and another for L2.
-fn itanium(code: Code, encoding: &Encoding, rules: &Rules<'_>) -> Demand {
+fn itanium(code: Code, encoding: &Encoding, rules: &Rules) -> Demand {
     const RIVALS: [u64; 3] = [0xa0, 0xa8, 0xac];
     let field = |key| encoding.entry?.get(key);
     let (event, umask) = (code.config >> 8 & 0xff, code.config >> 16 & 0xf);

@@ -12,6 +12,13 @@ struct Piece {
     load: Load,
 }
 
+/// One PMU's loads and their bins, which the next of a repeated unit takes over.
+pub(super) struct Packed {
+    /// The last is what every bin holds.
+    loads: Vec<Load>,
+    bins: Vec<Vec<usize>>,
+}
+
 impl Assigner<'_> {
     /// Regroups `groups`, each of which is led by an event of the same PMU. `None` leaves them be.
     pub(crate) fn regroup(&mut self, groups: &[&[Member]]) -> Option<Vec<Vec<Member>>> {
@@ -26,14 +33,14 @@ impl Assigner<'_> {
         base.extend(self.pools[pool].watchdog.clone().map(|demand| (pool, demand)));
         let pieces = groups.iter().flat_map(|members| self.pieces(members, &base));
         let (free, pieces): (Vec<Piece>, Vec<Piece>) = pieces.partition(|piece| piece.load.is_empty());
-        let loads: Vec<Load> = pieces.iter().map(|piece| piece.load.clone()).collect();
+        let bins = self.bins(&pieces, &base);
         let gather = |mut bin: Vec<usize>| {
             // A trial run splits a group from its end, where that parts no written group.
             bin.sort_by_key(|&piece| pieces[piece].members.len() == 1);
             let members = bin.iter().flat_map(|&piece| &pieces[piece].members).copied().collect();
             self.in_opening_order(members)
         };
-        let mut merged: Vec<Vec<Member>> = pack(&loads, &base).bins.into_iter().map(gather).collect();
+        let mut merged: Vec<Vec<Member>> = bins.into_iter().map(gather).collect();
         let first_free = merged.len();
         for piece in free {
             match merged[first_free..].last_mut() {
@@ -42,6 +49,15 @@ impl Assigner<'_> {
             }
         }
         Some(merged)
+    }
+
+    fn bins(&mut self, pieces: &[Piece], base: &Load) -> Vec<Vec<usize>> {
+        let on_any_pmu = |load: &Load| load.iter().map(|(_, demand)| (0, demand.clone())).collect();
+        let loads: Vec<Load> = pieces.iter().map(|piece| &piece.load).chain([base]).map(on_any_pmu).collect();
+        let packed = self.latest_packing.take().filter(|latest| latest.loads == loads).unwrap_or_else(|| {
+            Packed { bins: pack(&loads[..pieces.len()], &loads[pieces.len()]).bins, loads }
+        });
+        self.latest_packing.insert(packed).bins.clone()
     }
 
     /// The whole group if it fits, and else each of its hardware events.

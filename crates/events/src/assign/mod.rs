@@ -23,14 +23,18 @@ mod solve;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use self::demand::{Anchor, Demand, FIRST_FIXED, FIRST_FRACTION};
 pub(crate) use self::direct::CoreCounters;
 use self::pack::Load;
+pub(crate) use self::passes::fit_at_once;
 pub use self::passes::passes;
-use self::rules::Rules;
+pub(crate) use self::rules::Rules;
 use crate::catalog::Vendor;
 use crate::event::{Encoding, EventList, Generic, attr_type};
 use crate::machine::{Machine, Pmu, PmuKind};
@@ -115,21 +119,24 @@ pub fn assign(
 pub struct Assigner<'a> {
     list: &'a EventList,
     machine: &'a Machine,
-    pools: Vec<Pool<'a>>,
+    pools: Vec<Pool>,
     /// Positions in `pools`, by the PMU's name.
     named: HashMap<&'a str, usize>,
     /// The members of pinned groups that get their counters, with their pools and demands.
     pinned: Option<Vec<(Member, usize, Demand)>>,
+    /// For each event, the latest demand with its pool and encoding. A repeated unit's is the same.
+    latest_demands: Vec<Option<(usize, &'a Encoding, Demand)>>,
+    latest_packing: Option<groups::Packed>,
 }
 
 /// A PMU's counters.
-struct Pool<'a> {
-    rules: Rules<'a>,
+struct Pool {
+    rules: Arc<Rules>,
     watchdog: Option<Demand>,
 }
 
-impl<'a> Pool<'a> {
-    fn new(kind: PmuKind, pmu: Option<&Pmu>, machine: &'a Machine) -> Self {
+impl Pool {
+    fn new(kind: PmuKind, pmu: Option<&Pmu>, machine: &Machine) -> Self {
         let rules = Rules::of(kind, pmu, machine);
         // POWER's watchdog runs on a timer, and so does Arm's unless the kernel has pseudo-NMIs.
         let has_watchdog = kind == PmuKind::Core
@@ -143,7 +150,8 @@ impl<'a> Pool<'a> {
 impl<'a> Assigner<'a> {
     /// Reads nothing yet.
     pub fn new(list: &'a EventList, machine: &'a Machine) -> Self {
-        Self { list, machine, pools: Vec::new(), named: HashMap::new(), pinned: None }
+        let (pools, named, pinned, latest_demands, latest_packing) = Default::default();
+        Self { list, machine, pools, named, pinned, latest_demands, latest_packing }
     }
 
     /// As [`assign`].
@@ -201,7 +209,16 @@ impl<'a> Assigner<'a> {
     fn demand(&mut self, member: Member) -> Option<(usize, Demand)> {
         let encoding = self.list.encoding(member);
         let pool = self.pool(encoding)?;
-        Some((pool, drivers::demand(encoding, &self.pools[pool].rules)?))
+        let rules = &self.pools[pool].rules;
+        self.latest_demands.resize(self.list.events.len(), None);
+        let latest = &mut self.latest_demands[member.event];
+        let is_alike = |(earlier_pool, earlier, _): &(usize, &Encoding, Demand)| {
+            Arc::ptr_eq(&self.pools[*earlier_pool].rules, rules) && earlier.config == encoding.config
+        };
+        if !latest.as_ref().is_some_and(is_alike) {
+            *latest = Some((pool, encoding, drivers::demand(encoding, rules)?));
+        }
+        latest.as_ref().map(|(.., demand)| (pool, demand.clone()))
     }
 
     fn load(&mut self, members: &[Member]) -> Load {
@@ -252,7 +269,7 @@ fn to_outsiders(demand: &Demand) -> Demand {
 }
 
 /// `demands` are those of `events`, and then any of the watchdog.
-fn explain(demands: Vec<Demand>, events: &[usize], rules: &Rules<'_>) -> Collision {
+fn explain(demands: Vec<Demand>, events: &[usize], rules: &Rules) -> Collision {
     let demands = collision::without_met_needs(demands);
     let culprits = collision::minimal(&demands);
     let watchdog = culprits.contains(&events.len());
@@ -267,7 +284,7 @@ fn explain(demands: Vec<Demand>, events: &[usize], rules: &Rules<'_>) -> Collisi
 }
 
 /// How many general and fixed counters the core PMU `pmu` has.
-pub(crate) fn counter_counts(pmu: &crate::Pmu, machine: &crate::Machine) -> (u32, u32) {
-    let rules = rules::Rules::of(crate::PmuKind::Core, Some(pmu), machine);
+pub(crate) fn counter_counts(pmu: &Pmu, machine: &Machine) -> (u32, u32) {
+    let rules = Rules::of(PmuKind::Core, Some(pmu), machine);
     (rules.general.count_ones(), rules.fixed.count_ones())
 }

@@ -4,7 +4,9 @@
 //! save one bin after another.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashMapExt};
 
 use super::demand::{Demand, registers_taken};
 use super::solve::fits;

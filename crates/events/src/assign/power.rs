@@ -15,16 +15,16 @@ enum Isa {
     Power10,
 }
 
-fn isa(rules: &Rules<'_>) -> Option<Isa> {
+fn isa(rules: &Rules) -> Option<Isa> {
     let flags = [("isa-2.07", Isa::Power8), ("isa-3.0", Isa::Power9), ("isa-3.1", Isa::Power10)];
     flags.into_iter().find(|(flag, _)| rules.has_flag(flag)).map(|(_, isa)| isa)
 }
 
-pub(super) fn is_modelled(rules: &Rules<'_>) -> bool {
+pub(super) fn is_modelled(rules: &Rules) -> bool {
     isa(rules).is_some()
 }
 
-pub(super) fn demand(config: u64, config1: u64, rules: &Rules<'_>) -> Demand {
+pub(super) fn demand(config: u64, config1: u64, rules: &Rules) -> Demand {
     let mut codes: Vec<u64> = rules.alternatives(config).chain([config]).collect();
     let pairs = SAME_FOR_A_TASK.iter().filter(|pair| pair.iter().any(|code| codes.contains(code)));
     codes.extend(pairs.flatten().collect::<Vec<_>>());

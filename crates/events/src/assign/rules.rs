@@ -1,12 +1,13 @@
 //! One PMU's counters and constraints, from `data/counters.txt` and the model's tables.
 
-use std::cell::OnceCell;
 use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
 
 use glob::Pattern;
 
 use super::demand::{Claim, FIRST_FIXED, GENERAL, Shared, fixed};
 use crate::catalog::cpu_id::hexadecimal;
+use crate::catalog::store::Table;
 use crate::catalog::{Key, Unit, Vendor};
 use crate::event::Generic;
 use crate::machine::{Machine, Pmu, PmuKind};
@@ -52,23 +53,29 @@ fn is_match(glob: &str, name: &str) -> bool {
             && Pattern::new(glob).is_ok_and(|glob| glob.matches(name)))
 }
 
-pub(super) struct Rules<'m> {
-    pub vendor: Vendor,
-    pub kind: PmuKind,
-    pub general: u64,
+pub(crate) struct Rules {
+    pub(super) vendor: Vendor,
+    pub(super) kind: PmuKind,
+    pub(super) general: u64,
     /// As bits of a set of counters.
-    pub fixed: u64,
-    pub is_guess: bool,
+    pub(super) fixed: u64,
+    pub(super) is_guess: bool,
     /// The words of each line that holds.
     lines: Vec<Vec<&'static str>>,
-    unit: Option<&'m Unit>,
+    vendor_tables: Vec<Table>,
     /// The vendor's counter masks by event code and unit mask.
-    masks: OnceCell<BTreeMap<(u64, u64), u64>>,
+    masks: OnceLock<BTreeMap<(u64, u64), u64>>,
 }
 
-impl<'m> Rules<'m> {
+impl Rules {
     /// The rules of `pmu`. Without one, those of the cores or of the breakpoints.
-    pub fn of(kind: PmuKind, pmu: Option<&Pmu>, machine: &'m Machine) -> Self {
+    pub(super) fn of(kind: PmuKind, pmu: Option<&Pmu>, machine: &Machine) -> Arc<Self> {
+        let read = || Arc::new(Self::read(kind, pmu, machine));
+        pmu.and_then(|pmu| machine.fitted_unit(pmu))
+            .map_or_else(read, |(.., fitted)| fitted.rules.get_or_init(read).clone())
+    }
+
+    fn read(kind: PmuKind, pmu: Option<&Pmu>, machine: &Machine) -> Self {
         let (model, unit) = pmu.and_then(|pmu| machine.unit_of(pmu)).unzip();
         let vendor = match (model, pmu) {
             (Some(model), _) => model.vendor(),
@@ -84,13 +91,22 @@ impl<'m> Rules<'m> {
         let mut models: Vec<&str> = model.iter().flat_map(|model| model.all_names()).collect();
         models.push(vendor.word());
         let lines = lines_for(name, models);
-        let mut rules =
-            Self { vendor, kind, general: 0, fixed: 0, is_guess: false, lines, unit, masks: OnceCell::new() };
-        rules.count_counters(pmu, machine);
+        let vendor_tables = unit.map(|unit| unit.vendor_tables.clone()).unwrap_or_default();
+        let mut rules = Self {
+            vendor,
+            kind,
+            general: 0,
+            fixed: 0,
+            is_guess: false,
+            lines,
+            vendor_tables,
+            masks: OnceLock::new(),
+        };
+        rules.count_counters(pmu, unit, machine);
         rules
     }
 
-    fn count_counters(&mut self, pmu: Option<&Pmu>, machine: &Machine) {
+    fn count_counters(&mut self, pmu: Option<&Pmu>, unit: Option<&Unit>, machine: &Machine) {
         let smt = || machine.cpu_file("smt/active");
         // Only the firmware's switch frees the sibling's counters, and a guest is not told of it.
         let has_whole_core = || {
@@ -102,7 +118,7 @@ impl<'m> Rules<'m> {
             [_, alone] if has_whole_core() => alone.parse().ok(),
             _ => counts[0].parse().ok(),
         });
-        let tables = || self.unit.into_iter().flat_map(Unit::tables);
+        let tables = || unit.into_iter().flat_map(Unit::tables);
         let in_table = |name| tables().find_map(|table| table.heading.number(name));
         let by_masks = || self.masks().values().filter_map(|mask| mask.checked_ilog2()).max();
         let known = listed.or_else(|| in_table("general")).or_else(|| Some(u64::from(by_masks()?) + 1));
@@ -132,40 +148,40 @@ impl<'m> Rules<'m> {
         self.lines.iter().filter(move |line| line[0] == keyword).map(|line| &line[1..])
     }
 
-    pub fn is_unlimited(&self) -> bool {
+    pub(super) fn is_unlimited(&self) -> bool {
         self.kind == PmuKind::Other || self.lines("unlimited").next().is_some()
     }
 
-    pub fn has_flag(&self, flag: &str) -> bool {
+    pub(super) fn has_flag(&self, flag: &str) -> bool {
         self.lines("flag").any(|line| line[0] == flag)
     }
 
     /// Whether a `keyword` line lists `code`.
-    pub fn lists(&self, keyword: &'static str, code: Code) -> bool {
+    pub(super) fn lists(&self, keyword: &'static str, code: Code) -> bool {
         self.lines(keyword).any(|patterns| code.is_among(patterns))
     }
 
     /// The config that the driver makes of `generic`, if the data file has it.
-    pub fn config_of(&self, generic: Generic) -> Option<u64> {
+    pub(super) fn config_of(&self, generic: Generic) -> Option<u64> {
         let name = generic.name();
         let mut pairs = self.lines("generic").flatten().filter_map(|pair| pair.split_once('='));
         pairs.find(|(glob, _)| is_match(glob, &name)).map(|(_, config)| hex(config))
     }
 
     /// The codes that the driver may use in place of `config`.
-    pub fn alternatives(&self, config: u64) -> impl Iterator<Item = u64> {
+    pub(super) fn alternatives(&self, config: u64) -> impl Iterator<Item = u64> {
         let same = self.lines("same").find(|codes| codes.iter().any(|code| hex(code) == config));
         same.into_iter().flatten().map(|code| hex(code))
     }
 
     /// The fixed counters that can count `code` in place of a general one.
-    pub fn fixed_for(&self, code: Code) -> u64 {
+    pub(super) fn fixed_for(&self, code: Code) -> u64 {
         let lines = self.lines("fixed").filter(|line| code.is_among(&line[1..]));
         lines.fold(0, |all, line| all | fixed(hex(line[0]))) & self.fixed
     }
 
     /// The general counters that the driver allows `code`, less those that `vendors_mask` rules out.
-    pub fn general_for(&self, code: Code, vendors_mask: Option<u64>) -> u64 {
+    pub(super) fn general_for(&self, code: Code, vendors_mask: Option<u64>) -> u64 {
         let line = self.lines("counters").find(|line| code.is_among(&line[1..]));
         let allowed = self.general & line.map_or(GENERAL, |line| hex(line[0]));
         // The tables of CPUs that have more counters without SMT are for SMT on.
@@ -176,7 +192,7 @@ impl<'m> Rules<'m> {
     }
 
     /// The vendor's mask for events with this code, or failing that with any unit mask.
-    pub fn table_mask(&self, code: Code) -> Option<u64> {
+    pub(super) fn table_mask(&self, code: Code) -> Option<u64> {
         let siblings = || self.masks().range((code.event, 0)..=(code.event, 0xff)).map(|(_, &mask)| mask);
         self.masks().get(&(code.event, code.umask)).copied().or_else(|| siblings().reduce(|a, b| a | b))
     }
@@ -184,9 +200,7 @@ impl<'m> Rules<'m> {
     fn masks(&self) -> &BTreeMap<(u64, u64), u64> {
         self.masks.get_or_init(|| {
             let mut masks = BTreeMap::new();
-            for table in
-                self.unit.iter().filter(|_| self.vendor == Vendor::Intel).flat_map(|unit| &unit.vendor_tables)
-            {
+            for table in self.vendor_tables.iter().filter(|_| self.vendor == Vendor::Intel) {
                 for entry in table.events().map(|position| table.entry(position)) {
                     let field = |key| entry.get(key).unwrap_or(0) & 0xff;
                     if let Some(mask) = entry.get(Key::Counters) {
@@ -199,7 +213,7 @@ impl<'m> Rules<'m> {
     }
 
     /// What `code` puts in shared registers. `second` is `config1`, and above it `config2`.
-    pub fn claims(&self, code: Code, second: u128) -> Vec<Claim> {
+    pub(super) fn claims(&self, code: Code, second: u128) -> Vec<Claim> {
         let mut claims: Vec<Claim> = Vec::new();
         for line in self.lines("shared") {
             if code.is_among(&line[3..]) && claims.iter().all(|claim| claim.shared.name != line[0]) {

@@ -1,5 +1,9 @@
 //! Looks a name up among the vendor's names, and then among libpfm's.
 
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::sync::Arc;
+
 use super::model::{Model, Unit};
 use super::native::Native;
 use super::pfm::Spelling;
@@ -13,9 +17,14 @@ use crate::suggest::{listed, nearest};
 
 /// A name, ready for any number of tables.
 pub(crate) struct Query<'a> {
+    /// Without `level`.
     pub written: Written<'a>,
+    /// A last `:u` or `:k`. Without it, most names are found at the first try.
+    level: Option<char>,
     key: NameKey,
     hash: usize,
+    /// The length and hash of libpfm's name, which ends at the first separator.
+    first_part: OnceCell<(usize, usize)>,
 }
 
 /// The PMUs that a prefix leaves.
@@ -33,14 +42,29 @@ pub(crate) enum Scope<'m> {
 
 impl<'a> Query<'a> {
     #[inline]
-    pub fn new(written: Written<'a>) -> Self {
+    pub fn new(mut written: Written<'a>) -> Self {
+        let level = match *written.body.as_bytes() {
+            [.., last, b':', level @ (b'u' | b'k')] if last != b':' => Some(char::from(level)),
+            _ => None,
+        };
+        written.body = &written.body[..written.body.len() - level.map_or(0, |_| 2)];
         let key = NameKey::new(written.body);
-        Self { written, hash: key.hash(), key }
+        Self { written, level, hash: key.hash(), key, first_part: OnceCell::new() }
+    }
+
+    #[inline]
+    fn add_level_to(&self, native: &mut Native<'_>) {
+        self.level.into_iter().for_each(|level| _ = native.modifiers.take_letter(level));
     }
 
     #[inline]
     fn libpfm_name(&self) -> pfm::Name<'a> {
-        pfm::Name::new(self.written.body)
+        let body = self.written.body;
+        let &(length, hash) = self.first_part.get_or_init(|| {
+            let name = pfm::Name::new(body);
+            (name.text.len(), name.hash)
+        });
+        pfm::Name { text: &body[..length], hash }
     }
 
     /// Finds the longest start of the name, up to a colon, that is one of the vendor's. Gives the rest too.
@@ -74,29 +98,30 @@ impl Scope<'_> {
         }
     }
 
-    /// Whether `pmu`, which is one of a unit's, is the repeated unit that the prefix names.
-    pub fn selects(&self, pmu: &Pmu) -> bool {
-        let Self::Table { table, number: Some(number), .. } = *self else { return true };
-        // A unit that is not repeated has no number in sysfs.
-        let own = pmu.name().rsplit_once('_').and_then(|(_, digits)| digits.parse().ok()).unwrap_or(0);
-        pmu.is_built_in()
-            || pfm::irregular_box(table, number).map_or(own == number, |name| name == pmu.name())
+    /// Of a unit's `pmus`, any repeated one that the prefix names, or else all.
+    pub fn select<'p>(&self, pmus: &'p [Arc<Pmu>]) -> &'p [Arc<Pmu>] {
+        let Self::Table { table, number: Some(number), .. } = *self else { return pmus };
+        let is_named = |pmu: &&Arc<Pmu>| {
+            // A unit that is not repeated has no number in sysfs.
+            let own = pmu.name().rsplit_once('_').and_then(|(_, digits)| digits.parse().ok()).unwrap_or(0);
+            pmu.is_built_in()
+                || pfm::irregular_box(table, number).map_or(own == number, |name| name == pmu.name())
+        };
+        pmus.iter().find(is_named).map_or(&[], std::slice::from_ref)
     }
 
     /// The prefix under which `native` means the same again.
-    pub fn canonical_prefix(&self, model: &Model, unit: &Unit, native: &Native<'_>) -> String {
+    pub fn canonical_prefix(&self, model: &Model, unit: &Unit, native: &Native<'_>) -> Cow<'static, str> {
         let is_uncore = unit.kind() != PmuKind::Core;
         let is_libpfms = unit.libpfm_tables.iter().any(|table| std::ptr::eq(table, native.table));
         let is_one_of_several_cores =
             !is_uncore && model.units().get(1).is_some_and(|other| other.kind() == PmuKind::Core);
         match *self {
             Self::Table { table, number: Some(number), .. } => pfm::irregular_box(table, number)
-                .map_or_else(|| format!("{}{number}", table.heading.name), str::to_owned),
-            Self::Table { table, .. } if is_uncore || is_one_of_several_cores => {
-                table.heading.name.to_owned()
-            }
-            _ if is_uncore && is_libpfms => native.table.heading.name.to_owned(),
-            _ => model.name().to_owned(),
+                .map_or_else(|| format!("{}{number}", table.heading.name).into(), Cow::from),
+            Self::Table { table, .. } if is_uncore || is_one_of_several_cores => table.heading.name.into(),
+            _ if is_uncore && is_libpfms => native.table.heading.name.into(),
+            _ => model.name().into(),
         }
     }
 }
@@ -113,12 +138,14 @@ impl Model {
         })
     }
 
-    /// Like [`encode`](Self::encode), but by libpfm's tables alone, even where the vendor's differ.
+    /// For the tests of the tables: like [`encode`](Self::encode), but by libpfm's alone.
+    #[doc(hidden)]
     pub fn encode_libpfm<'a>(&'a self, event: &'a str) -> Result<Native<'a>, Error> {
         self.first_encoding(event, |unit, native, query, _| Ok(unit.by_libpfm(native, query)?.is_some()))
     }
 
-    /// Each of libpfm's events as `PMU::EVENT`, alone and then with each unit mask, in libpfm's order.
+    /// For the same: each of libpfm's events as `PMU::EVENT`, alone and then with each unit mask.
+    #[doc(hidden)]
     pub fn libpfm_names(&self) -> impl Iterator<Item = String> {
         self.units().iter().flat_map(|unit| &unit.libpfm_tables).flat_map(|table| {
             table.events().flat_map(move |position| {
@@ -137,14 +164,7 @@ impl Model {
         event: &'a str,
         encode: impl Fn(&'a Unit, &mut Native<'a>, &Query<'a>, Scope<'a>) -> Result<bool, Error>,
     ) -> Result<Native<'a>, Error> {
-        // Without the usual suffix, most names are found at the first try.
-        let (name, level) = match event.trim_ascii() {
-            name if matches!(name.as_bytes(), [.., last, b':', b'u' | b'k'] if *last != b':') => {
-                (&name[..name.len() - 2], name.chars().next_back())
-            }
-            name => (name, None),
-        };
-        let query = Query::new(Written::new(event, name));
+        let query = Query::new(Written::new(event, event.trim_ascii()));
         let scope = self.scope(query.written.prefix).ok_or_else(|| {
             let prefix = query.written.prefix.unwrap_or_default();
             query.written.error(
@@ -161,12 +181,10 @@ impl Model {
             match encode(unit, &mut native, &query, scope) {
                 Ok(true) if self.is_outranked(unit, &query, scope) => {}
                 Ok(true) => {
-                    if let Some(level) = level {
-                        native.modifiers.take_letter(level);
-                    }
+                    query.add_level_to(&mut native);
                     native.modifiers.check(event)?;
                     if unit.kind() != PmuKind::Core {
-                        vendor::open_request_filter(native.entry(), &mut native.config);
+                        vendor::complete_filters(native.entry(), self.pmu(unit), &mut native.config);
                     }
                     return Ok(native);
                 }
@@ -254,7 +272,9 @@ impl Unit {
     ) -> Result<Option<Native<'a>>, Error> {
         let Some(table) = self.tables().next() else { return Ok(None) };
         let mut native = Native::new(self.pmu_name, table, 0);
-        Ok(self.encode_into(&mut native, query, scope, &pmu)?.then_some(native))
+        let is_found = self.encode_into(&mut native, query, scope, &pmu)?;
+        query.add_level_to(&mut native);
+        Ok(is_found.then_some(native))
     }
 
     /// False if it has no such event.
@@ -351,10 +371,10 @@ impl Unit {
         if self.vendor_tables.is_empty() {
             return;
         }
-        let mut key = NameKey::new(native.entry().name());
+        let mut key = NameKey::new(native.entry().name_bytes());
         for &mask in &native.masks {
             key.push(".");
-            key.push(native.table.entry(mask.into()).name());
+            key.push(native.table.entry(mask.into()).name_bytes());
         }
         let hash = key.hash();
         let Some((table, position)) =

@@ -304,6 +304,10 @@ impl Unit {
 
     /// Whether the PMU called `name` in sysfs is one of these. `hisi_sccl,l3c` is `hisi_sccl3_l3c0`.
     pub(crate) fn covers(&self, name: &str) -> bool {
+        let common = self.pmu_name.bytes().zip(name.bytes()).take_while(|(own, other)| own == other).count();
+        if self.pmu_name.as_bytes().get(common).is_some_and(|&next| next != b',') {
+            return false;
+        }
         let mut rest = Some(name);
         for part in self.pmu_name.split(',') {
             let separated =

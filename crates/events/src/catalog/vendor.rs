@@ -38,11 +38,17 @@ pub(crate) fn encode(native: &mut Native<'_>, pmu: &Pmu) -> Result<(), Error> {
     Ok(())
 }
 
-/// A request filter that is left clear passes nothing. This comes last, as a written filter is whole.
-pub(crate) fn open_request_filter(entry: Entry, config: &mut [u64; 5]) {
+/// Makes an uncore event's filters take effect. This comes last, as a written filter is whole.
+pub(crate) fn complete_filters(entry: Entry, pmu: &Pmu, config: &mut [u64; 5]) {
     const EVERY_REQUEST: u64 = 0x3b << 32;
+    // A request filter that is left clear passes nothing.
     if entry.has(Flag::MatchesRequests) && config[1] >> 32 == 0 {
         config[1] |= EVERY_REQUEST;
+    }
+    // A thread filter is ignored without its switch.
+    let field = |key| pmu.format_of(key).ok().flatten();
+    if config[1] != 0 && field(Key::FilterThread).is_some_and(|thread| thread.is_set_in(config)) {
+        field(Key::ThreadFilterOn).iter().for_each(|switch| switch.merge(1, config));
     }
 }
 

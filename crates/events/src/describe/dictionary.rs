@@ -7,8 +7,9 @@
 //! words that mean what they say, in the CASE to show
 //! ```
 
-use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, Hash, Hasher};
+use std::hash::{Hash, Hasher};
+
+use foldhash::{HashMap, HashMapExt};
 
 /// A little under the texts' average, so that the map need not grow.
 const BYTES_PER_WORD: usize = 16;
@@ -32,35 +33,21 @@ fn word_end(name: &str, start: usize) -> usize {
 struct Folded<'a>(&'a str);
 
 impl Folded<'_> {
-    fn bytes(&self) -> impl Iterator<Item = u8> {
-        self.0.bytes().map(|byte| if byte == b':' { b'.' } else { byte.to_ascii_lowercase() })
+    fn fold(bytes: &[u8]) -> impl Iterator<Item = u8> {
+        bytes.iter().map(|&byte| if byte == b':' { b'.' } else { byte.to_ascii_lowercase() })
     }
 }
 
 impl PartialEq for Folded<'_> {
     fn eq(&self, other: &Self) -> bool {
-        self.0.len() == other.0.len() && self.bytes().eq(other.bytes())
+        self.0.len() == other.0.len() && Self::fold(self.0.as_bytes()).eq(Self::fold(other.0.as_bytes()))
     }
 }
 
 impl Hash for Folded<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.bytes().for_each(|byte| state.write_u8(byte));
-    }
-}
-
-/// FNV-1a. The keys are short, and our own.
-#[derive(Default)]
-struct Fnv(u64);
-
-impl Hasher for Fnv {
-    fn write(&mut self, bytes: &[u8]) {
-        self.0 =
-            bytes.iter().fold(self.0, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
-    }
-
-    fn finish(&self) -> u64 {
-        self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(32)
+        let word = |chunk| Folded::fold(chunk).fold(0, |word, byte| word << 8 | u64::from(byte));
+        self.0.as_bytes().chunks(8).for_each(|chunk| state.write_u64(word(chunk)));
     }
 }
 
@@ -79,7 +66,7 @@ pub(super) struct Piece<'a> {
     pub number: &'a str,
 }
 
-pub(super) struct Dictionary(HashMap<Folded<'static>, Senses, BuildHasherDefault<Fnv>>);
+pub(super) struct Dictionary(HashMap<Folded<'static>, Senses>);
 
 /// Each word or phrase of `text`, with its meaning.
 fn definitions(text: &'static str) -> impl Iterator<Item = (&'static str, &'static str)> {
@@ -95,7 +82,7 @@ impl Dictionary {
     /// Later texts override earlier ones.
     pub fn new(texts: &[&'static str]) -> Self {
         let size = texts.iter().map(|text| text.len()).sum::<usize>() / BYTES_PER_WORD;
-        let mut map: HashMap<_, Senses, _> = HashMap::with_capacity_and_hasher(size, Default::default());
+        let mut map: HashMap<_, Senses> = HashMap::with_capacity(size);
         for (key, meaning) in texts.iter().copied().flat_map(definitions) {
             match key.strip_suffix('#') {
                 Some(stem) => map.entry(Folded(stem)).or_default().numbered = Some(meaning),
@@ -111,7 +98,7 @@ impl Dictionary {
     }
 
     fn senses<'a>(&'a self, key: &'a str) -> Option<&'a Senses> {
-        let map: &HashMap<Folded<'a>, _, _> = &self.0;
+        let map: &HashMap<Folded<'a>, _> = &self.0;
         map.get(&Folded(key))
     }
 

@@ -1,5 +1,6 @@
 //! Puts the catalog's events on a machine's PMUs.
 
+use std::fmt::Write;
 use std::sync::Arc;
 
 use crate::catalog::lookup::{Query, Scope};
@@ -50,7 +51,23 @@ pub(super) fn encode(written: Written<'_>, machine: &Machine) -> Result<Option<E
     };
     let name = other.name();
     let event = encode(written, &Machine::of_model(other)?)?;
-    Ok(event.map(|event| Event { absence: Some(Absence::OtherModel(name)), ..event }))
+    Ok(event.map(|event| match name == "ix86arch" && has_intels_architected_events(machine) {
+        true => on_own_cores(event, machine),
+        false => Event { absence: Some(Absence::OtherModel(name)), ..event },
+    }))
+}
+
+fn has_intels_architected_events(machine: &Machine) -> bool {
+    machine.core_pmus().first().is_some_and(|pmu| pmu.code_of("cpu-cycles") == Some(0x3c))
+}
+
+fn on_own_cores(event: Event, machine: &Machine) -> Event {
+    let on = |pmu: &Arc<Pmu>| Encoding {
+        pmu: Some(pmu.clone()),
+        attr_type: pmu.attr_type(),
+        ..event.encodings[0].clone()
+    };
+    Event { encodings: machine.core_pmus().iter().map(on).collect(), ..event }
 }
 
 /// `None` if `name` is not a portable event.
@@ -93,7 +110,7 @@ pub(super) fn on_pmu(
     if native.modifiers != Modifiers::default() {
         return Err(query.written.error(ErrorKind::Syntax, name, "modifiers go after the closing slash"));
     }
-    Ok(Some(event_on(text, &native, std::slice::from_ref(pmu), model)))
+    Ok(Some(event_on(text, model.name(), &native, std::slice::from_ref(pmu), model)))
 }
 
 pub(super) fn unknown_on_pmu(text: &str, name: &str, pmu: &Pmu, machine: &Machine) -> Option<Error> {
@@ -139,18 +156,20 @@ impl Found {
         };
         for unit in model.units().iter().filter(|unit| scope.includes(unit)) {
             // Only types of core add up.
-            let is_too_late = unit.kind() != PmuKind::Core && !self.parts.is_empty();
-            let Some(query) = query_for(model, unit).filter(|_| !is_too_late) else { continue };
+            if unit.kind() != PmuKind::Core && !self.parts.is_empty() {
+                break;
+            }
+            let Some(query) = query_for(model, unit) else { continue };
             let query: &Query<'_> = query.borrow();
             // Finding the PMUs takes far longer than a miss in the tables.
-            let pmus = std::cell::OnceCell::new();
-            let pmus = || pmus.get_or_init(|| pmus_for(machine, core_type, unit, scope));
+            let pmus = || scope.select(machine.pmus_of(core_type, unit));
             match unit.encode(query, scope, || pmus().first().unwrap_or_else(|| model.pmu(unit))) {
                 Ok(None) => {}
                 Ok(Some(_)) if model.is_outranked(unit, query, scope) => {}
                 Ok(Some(native)) => {
                     let mut part = event_on(
                         query.written.whole,
+                        &scope.canonical_prefix(model, unit, &native),
                         &native,
                         if pmus().is_empty() { std::slice::from_ref(model.pmu(unit)) } else { pmus() },
                         model,
@@ -161,7 +180,6 @@ impl Found {
                     {
                         part.absence = Some(Absence::NoPmu(unit.name()));
                     }
-                    part.stem = format!("{}::{native}", scope.canonical_prefix(model, unit, &native));
                     self.parts.push(part);
                 }
                 Err(error) if error.kind() == ErrorKind::BadMachine => return Err(error),
@@ -212,23 +230,26 @@ impl Found {
         });
         match (whole, self.error) {
             (None, Some(error)) => Err(error),
-            (whole, _) => Ok(whole.map(|whole| Event { name: written.whole.to_owned(), ..whole })),
+            (whole, _) => Ok(whole.map(|mut whole| {
+                written.whole.clone_into(&mut whole.name);
+                whole
+            })),
         }
     }
 }
 
-fn pmus_for(machine: &Machine, core_type: &CoreType, unit: &Unit, scope: Scope<'_>) -> Vec<Arc<Pmu>> {
-    let mut pmus = machine.pmus_of(core_type, unit);
-    pmus.retain(|pmu| scope.selects(pmu));
-    pmus
-}
-
-fn event_on(text: &str, native: &Native<'_>, pmus: &[Arc<Pmu>], model: &Model) -> Event {
+/// Its stem is `prefix` and the canonical name.
+fn event_on(text: &str, prefix: &str, native: &Native<'_>, pmus: &[Arc<Pmu>], model: &Model) -> Event {
+    const USUAL_LENGTH: usize = 80;
+    let mut stem = String::with_capacity(USUAL_LENGTH);
+    stem.extend([prefix, "::"]);
+    _ = write!(stem, "{native}");
+    let name: Arc<str> = stem[prefix.len() + 2..].into();
     let encode = |pmu: &Arc<Pmu>| Encoding {
         config: native.config,
         entry: Some(native.entry()),
         counters: native.counters,
-        native_name: Some(native.to_string().into()),
+        native_name: Some(name.clone()),
         ..Encoding::new(Some(pmu.clone()), pmu.attr_type(), 0)
     };
     let (scale, unit) = native.scale_and_unit();
@@ -237,7 +258,7 @@ fn event_on(text: &str, native: &Native<'_>, pmus: &[Arc<Pmu>], model: &Model) -
         .lacking
         .map(|key| Absence::NoTerm(key.word()))
         .or(is_missing.then_some(Absence::NotImplemented));
-    let event = Event::new(text, String::new(), Origin::Catalog, pmus.iter().map(encode).collect());
+    let event = Event::new(text, stem, Origin::Catalog, pmus.iter().map(encode).collect());
     Event { modifiers: native.modifiers, scale, unit: unit.to_owned(), absence, ..event }
 }
 

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use arrayvec::ArrayString;
+
 use crate::event::attr_type::{CACHE, HARDWARE, SOFTWARE};
 use crate::event::{Encoding, Generic};
 use crate::machine::Pmu;
@@ -71,10 +73,12 @@ impl Generic {
 
     /// Looks up one of perf's names or a `PERF_COUNT_*` name, in any letter case.
     pub fn named(name: &str) -> Option<Self> {
-        let name = name.to_ascii_lowercase().replace('_', "-");
+        let name = folded(name)?;
         let within = |attr_type, table: &[&str], prefix| {
             let name = name.strip_prefix(prefix).unwrap_or(&name);
-            let config = table.iter().position(|names| names.split(' ').any(|known| known == name))?;
+            let config = table.iter().position(|names| {
+                names.len() >= name.len() && words(names).any(|known| known == name.as_bytes())
+            })?;
             Some(Self::new(attr_type, config as u64))
         };
         within(HARDWARE, &HARDWARE_NAMES, "perf-count-hw-")
@@ -128,6 +132,50 @@ impl Generic {
     }
 }
 
+/// `name` in lower case, with dashes. `None` if it cannot be generic, as most of a vendor's cannot.
+fn folded(name: &str) -> Option<ArrayString<64>> {
+    const STARTS: [u32; 32] = starts(&[&HARDWARE_NAMES, &SOFTWARE_NAMES, &CACHES, &["perf-count"]]);
+    let &[first, second] = name.as_bytes().first_chunk()?;
+    let second = if second == b'_' { b'-' } else { second };
+    if STARTS[usize::from(first % 32)] >> (second % 32) & 1 == 0 {
+        return None;
+    }
+    let mut folded = ArrayString::new();
+    for c in name.chars() {
+        match c {
+            '.' => return None,
+            '_' => folded.try_push('-').ok()?,
+            _ => folded.try_push(c.to_ascii_lowercase()).ok()?,
+        }
+    }
+    Some(folded)
+}
+
+/// For each first letter of a name in `tables`, a bit for each second one. Both are taken modulo 32.
+const fn starts(tables: &[&[&str]]) -> [u32; 32] {
+    let (mut starts, mut table) = ([0; 32], 0);
+    while table < tables.len() {
+        let mut row = 0;
+        while row < tables[table].len() {
+            let (text, mut at) = (tables[table][row].as_bytes(), 0);
+            while at < text.len() {
+                if at == 0 || text[at - 1] == b' ' {
+                    starts[text[at] as usize % 32] |= 1 << (text[at + 1] % 32);
+                }
+                at += 1;
+            }
+            row += 1;
+        }
+        table += 1;
+    }
+    starts
+}
+
+/// The rows are too short for `str::split` to pay.
+fn words(row: &str) -> impl Iterator<Item = &[u8]> {
+    row.as_bytes().split(|&byte| byte == b' ')
+}
+
 /// Parses `CACHE[-OPERATION][-RESULT]`, the last two in either order.
 fn cache_event(name: &str) -> Option<Generic> {
     // Alone, `branch` is far more likely a slip for `branches` than a wish for predictor loads.
@@ -145,15 +193,15 @@ fn cache_event(name: &str) -> Option<Generic> {
 /// Removes a word of `table` and its dash from the front of `rest`, and gives its row.
 fn take_part(rest: &mut &str, table: &[&str]) -> Option<u64> {
     let text = *rest;
-    let (row, after) = table.iter().enumerate().find_map(|(row, words)| {
-        words.split(' ').find_map(|word| {
+    let (row, after) = table.iter().enumerate().find_map(|(row, names)| {
+        words(names).find_map(|word| {
             let (head, after) = text.split_at_checked(word.len())?;
             let after = if after.is_empty() {
                 after
             } else {
                 after.strip_prefix('-').filter(|more| !more.is_empty())?
             };
-            head.eq_ignore_ascii_case(word).then_some((row, after))
+            head.as_bytes().eq_ignore_ascii_case(word).then_some((row, after))
         })
     })?;
     *rest = after;
@@ -165,8 +213,8 @@ pub(super) fn is_cache_part(word: &str) -> bool {
     OPERATIONS
         .iter()
         .chain(&RESULTS)
-        .flat_map(|words| words.split(' '))
-        .any(|known| known.eq_ignore_ascii_case(word))
+        .flat_map(|row| words(row))
+        .any(|known| known.eq_ignore_ascii_case(word.as_bytes()))
 }
 
 /// The names to offer for a misspelt one.

@@ -9,11 +9,11 @@ mod tracepoint;
 
 use std::sync::Arc;
 
-use crate::catalog::vendor::open_request_filter;
+use crate::catalog::vendor::complete_filters;
 use crate::catalog::written::Written;
 use crate::error::{Error, ErrorKind};
 use crate::event::{Encoding, Event, EventGroup, EventList, Generic, Origin, attr_type};
-use crate::machine::{Machine, Pmu, Tracefs, family};
+use crate::machine::{Machine, Pmu, PmuKind, Tracefs, family};
 use crate::modifiers::Modifiers;
 use crate::suggest::nearest;
 use crate::syntax::{EventSpec, Selector, Term, parse_list, parse_number};
@@ -28,7 +28,6 @@ pub fn resolve(list: &str, machine: &Machine) -> Result<EventList, Error> {
     let mut resolved = EventList::default();
     for group in groups {
         let first = resolved.events.len();
-        let group_text = format!("{{...}}:{}", group.modifiers);
         for spec in &group.events {
             let (label, fields) = terms::label_and_fields(spec)?;
             let mut suffixes = spec.suffixes.clone();
@@ -37,7 +36,9 @@ pub fn resolve(list: &str, machine: &Machine) -> Result<EventList, Error> {
             for letters in suffixes {
                 modifiers.add(letters, spec.text)?;
             }
-            modifiers.add(group.modifiers, &group_text)?;
+            if !group.modifiers.is_empty() {
+                modifiers.add(group.modifiers, &format!("{{...}}:{}", group.modifiers))?;
+            }
             modifiers.check(spec.text)?;
             let sample_terms = terms::add_sampling_terms(spec, &mut modifiers)?;
             for mut event in events {
@@ -49,8 +50,12 @@ pub fn resolve(list: &str, machine: &Machine) -> Result<EventList, Error> {
                 if event.is_clock() {
                     event.unit = "ns".to_owned();
                 }
-                for Encoding { entry, config, .. } in &mut event.encodings {
-                    entry.iter().for_each(|&entry| open_request_filter(entry, config));
+                for Encoding { entry, pmu, config, .. } in &mut event.encodings {
+                    if let (Some(entry), Some(pmu)) =
+                        (*entry, pmu.as_ref().filter(|pmu| pmu.kind() == PmuKind::Uncore))
+                    {
+                        complete_filters(entry, pmu, config);
+                    }
                 }
                 resolved.events.push(event);
             }
@@ -172,7 +177,11 @@ fn named_event(
         return in_catalog(suffixes);
     }
     let cache_parts = suffixes.iter().take_while(|suffix| generic::is_cache_part(suffix)).count();
-    if let Some(generic) = Generic::named(&[&[name], &suffixes[..cache_parts]].concat().join("-")) {
+    let generic = match &suffixes[..cache_parts] {
+        [] => Generic::named(name),
+        parts => Generic::named(&[&[name], parts].concat().join("-")),
+    };
+    if let Some(generic) = generic {
         if catalog::may_shadow(name, generic)
             && let Some(event) = in_catalog(suffixes)?
         {
@@ -264,9 +273,8 @@ fn on_every_core(machine: &Machine, encode: impl Fn(Option<&Arc<Pmu>>) -> Encodi
 
 /// Parses `r1a8` or `r0x1a8`.
 fn raw_code(name: &str) -> Result<Option<u64>, Error> {
-    let lower = name.to_ascii_lowercase();
-    let Some(digits) = lower.strip_prefix('r') else { return Ok(None) };
-    let digits = digits.strip_prefix("0x").unwrap_or(digits);
+    let Some(digits) = name.strip_prefix(['r', 'R']) else { return Ok(None) };
+    let digits = digits.strip_prefix("0x").or_else(|| digits.strip_prefix("0X")).unwrap_or(digits);
     if digits.is_empty() || !digits.bytes().all(|digit| digit.is_ascii_hexdigit()) {
         return Ok(None);
     }
@@ -283,6 +291,9 @@ fn unknown_event(written: Written<'_>, name: &str, machine: &Machine) -> Error {
     let lower = name.to_ascii_lowercase();
     if ["duration_time", "user_time", "system_time"].contains(&lower.as_str()) {
         return error.help("`pmuon stat` gives elapsed, user and system time without being asked");
+    }
+    if lower.starts_with("papi_") {
+        return error.help("pmuon has no PAPI presets; `pmuon list` shows its generic and portable events, such as `instructions`");
     }
     let mut known = generic::names();
     // The constants are long, and would crowd out the usual names.

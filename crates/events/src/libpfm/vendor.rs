@@ -158,7 +158,9 @@ impl Event<'_> {
     #[inline]
     pub(super) fn vendor_row(self) -> Option<Row> {
         let mut native = Native::new("", self.table, self.position);
-        vendor::encode(&mut native, &self.pmu.vendor_events()?.layout).ok()?;
+        let layout = &self.pmu.vendor_events()?.layout;
+        vendor::encode(&mut native, layout).ok()?;
+        vendor::complete_filters(self.entry(), layout, &mut native.config);
         let ([config, config1, others @ ..], takes) = (native.config, self.vendor_takes());
         let flags = self.entry().flags() & Flag::Precise.bit();
         let row =

@@ -1,12 +1,14 @@
 //! Which CPU a machine has, and which of its PMUs a model's tables are for.
 
+use std::fmt;
 use std::io::Read;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use glob::Pattern;
 
 use super::{ANY_CASE, Machine, Pmu, PmuEntry, PmuKind, read_line};
+use crate::assign::Rules;
 use crate::catalog::cpu_id::hexadecimal;
 use crate::catalog::store::Store;
 use crate::catalog::store::schema::SectionKind;
@@ -27,6 +29,32 @@ pub struct CoreType {
     pub model: Option<Arc<Model>>,
     /// Their PMU, if other cores have another id.
     pub pmu: Option<Arc<Pmu>>,
+    /// For each of the model's units.
+    fitted: Vec<Fitted>,
+}
+
+/// What one of a model's units is on a machine. A server has hundreds of PMUs, in a few families.
+#[derive(Clone, Default)]
+pub(crate) struct Fitted {
+    pmus: OnceLock<Vec<Arc<Pmu>>>,
+    pub rules: OnceLock<Arc<Rules>>,
+}
+
+impl fmt::Debug for Fitted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Fitted").finish_non_exhaustive()
+    }
+}
+
+impl CoreType {
+    fn new(id: Option<CpuId>, model: Option<Arc<Model>>, pmu: Option<Arc<Pmu>>) -> Self {
+        let fitted = model.iter().flat_map(|model| model.units()).map(|_| Fitted::default()).collect();
+        Self { id, model, pmu, fitted }
+    }
+
+    fn units(&self) -> impl Iterator<Item = (&Unit, &Fitted)> {
+        self.model.as_deref().map_or(&[][..], Model::units).iter().zip(&self.fitted)
+    }
 }
 
 impl Machine {
@@ -46,10 +74,7 @@ impl Machine {
     }
 
     fn having(self, model: Model) -> Self {
-        Self {
-            core_types: Ok(vec![CoreType { id: None, model: Some(Arc::new(model)), pmu: None }]).into(),
-            ..self
-        }
+        Self { core_types: Ok(vec![CoreType::new(None, Some(Arc::new(model)), None)]).into(), ..self }
     }
 
     /// Adds the PMUs that the model has and sysfs lacks. Such a machine is for encoding and planning.
@@ -74,7 +99,9 @@ impl Machine {
             self.core_pmus().iter().chain(added.iter().filter(|pmu| pmu.kind() == PmuKind::Core)).cloned();
         let entry = |pmu: &Arc<Pmu>| PmuEntry { name: pmu.name().to_owned(), loaded: Ok(pmu.clone()).into() };
         let pmus = self.entries().iter().cloned().chain(added.iter().map(entry));
+        let afresh = |old: &CoreType| CoreType::new(old.id.clone(), old.model.clone(), old.pmu.clone());
         Ok(Self {
+            core_types: Ok(self.core_types()?.iter().map(afresh).collect()).into(),
             core_pmus: cores.collect::<Vec<_>>().into(),
             pmus: pmus.collect::<Vec<_>>().into(),
             ..self
@@ -91,7 +118,7 @@ impl Machine {
         let identify = |pmu: Option<&Arc<Pmu>>| {
             let id = self.cpu_id(pmu.map(Arc::as_ref));
             let model = id.as_ref().map_or(Ok(None), |id| Model::for_cpu(id, self.catalogs().as_deref()))?;
-            Ok(CoreType { id, model: model.map(Arc::new), pmu: pmu.cloned() })
+            Ok(CoreType::new(id, model.map(Arc::new), pmu.cloned()))
         };
         let core_types = self.core_types.get_or_init(|| match self.midr(0).is_some() && self.is_hybrid() {
             true => self.core_pmus().iter().map(|pmu| identify(Some(pmu))).collect(),
@@ -111,19 +138,28 @@ impl Machine {
 
     /// The model and unit whose tables name the events of `pmu`.
     pub fn unit_of(&self, pmu: &Pmu) -> Option<(&Model, &Unit)> {
+        self.fitted_unit(pmu).map(|(model, unit, _)| (model, unit))
+    }
+
+    pub(crate) fn fitted_unit(&self, pmu: &Pmu) -> Option<(&Model, &Unit, &Fitted)> {
         self.core_types().ok()?.iter().find_map(|core_type| {
             let model = core_type.model.as_deref()?;
-            let is_its_own = |unit: &&Unit| match pmu.kind() {
+            let is_its_own = |(unit, _): &(&Unit, _)| match pmu.kind() {
                 PmuKind::Core if pmu.is_built_in() => unit.name() == pmu.name(),
                 PmuKind::Core => self.pmus_of(core_type, unit).iter().any(|own| own.name() == pmu.name()),
                 _ => unit.covers(pmu.name()),
             };
-            Some((model, model.units().iter().find(is_its_own)?))
+            core_type.units().find(is_its_own).map(|(unit, fitted)| (model, unit, fitted))
         })
     }
 
-    /// The PMUs that count the events of `unit`.
-    pub fn pmus_of(&self, core_type: &CoreType, unit: &Unit) -> Vec<Arc<Pmu>> {
+    /// The PMUs that count the events of `unit`, which is one of `core_type`'s.
+    pub(crate) fn pmus_of<'c>(&self, core_type: &'c CoreType, unit: &Unit) -> &'c [Arc<Pmu>] {
+        let fitted = core_type.units().find(|(own, _)| std::ptr::eq(*own, unit));
+        fitted.map_or(&[], |(_, fitted)| fitted.pmus.get_or_init(|| self.find_pmus_of(core_type, unit)))
+    }
+
+    fn find_pmus_of(&self, core_type: &CoreType, unit: &Unit) -> Vec<Arc<Pmu>> {
         match (unit.kind(), &core_type.pmu, self.core_pmus()) {
             (PmuKind::Core, Some(pmu), _) => vec![pmu.clone()],
             // With its small cores turned off, a hybrid CPU has a plain `cpu`.
@@ -157,19 +193,8 @@ impl Machine {
                 is_arm
                     && book.sections(SectionKind::Table).any(|table| table.heading.property("chip").is_some())
             });
-            let chips = books.map(|book| CoreType {
-                id: None,
-                model: Some(Arc::new(Model::of_book(book))),
-                pmu: None,
-            });
-            chips
-                .filter(|chip| {
-                    chip.model
-                        .iter()
-                        .flat_map(|model| model.units())
-                        .any(|unit| !self.pmus_of(chip, unit).is_empty())
-                })
-                .collect()
+            let chips = books.map(|book| CoreType::new(None, Some(Arc::new(Model::of_book(book))), None));
+            chips.filter(|chip| chip.units().any(|(unit, _)| !self.pmus_of(chip, unit).is_empty())).collect()
         })
     }
 

@@ -35,6 +35,10 @@ impl Format {
         u64::MAX >> self.mask.count_zeros()
     }
 
+    pub fn is_set_in(self, config: &[u64; 5]) -> bool {
+        config[self.word] & self.mask != 0
+    }
+
     pub fn clear(self, config: &mut [u64; 5]) {
         config[self.word] &= !self.mask;
     }

@@ -148,8 +148,7 @@ impl<'a> Binder<'a> {
     fn name(&mut self, name: &str) -> Bound {
         let own = || OURS.iter().find(|block| block.name().eq_ignore_ascii_case(name));
         if let Some(constant) = name.strip_prefix('#') {
-            let value =
-                constants::constant(&constant.to_ascii_lowercase(), self.core.machine, self.core.pmu)?;
+            let value = self.core.constant(constant)?;
             return match (value, own()) {
                 (None, Some(block)) if block.rules(self.core.tables).next().is_some() => self.ours(block),
                 // Another of our rules may do without the width.

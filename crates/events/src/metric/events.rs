@@ -4,12 +4,12 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::constants::is_only_a_model;
+use super::constants::{constant, is_only_a_model};
 use crate::catalog::store::Table;
 use crate::catalog::{Model, Unit};
 use crate::encode::resolve;
 use crate::error::Error;
-use crate::event::{Absence, Event, Origin};
+use crate::event::{Absence, Encoding, Event, Origin};
 use crate::machine::{Machine, Pmu, PmuKind};
 
 /// An event, or why the machine lacks it.
@@ -21,7 +21,15 @@ pub(super) struct Core<'m> {
     pub tables: Option<(&'m Model, &'m Unit)>,
     /// Whether there are other types of core, which its events must leave out.
     pub is_one_of_several: bool,
-    known: RefCell<HashMap<String, Lookup>>,
+    known: Rc<Known>,
+}
+
+/// Hundreds of formulas ask the same, and some facts take a file for each CPU.
+#[derive(Default)]
+struct Known {
+    /// By name, and by whether other types of core are left out.
+    inputs: RefCell<HashMap<(String, bool), Lookup>>,
+    constants: RefCell<HashMap<String, Result<Option<f64>, String>>>,
 }
 
 pub(super) struct Input {
@@ -39,7 +47,7 @@ impl<'m> Core<'m> {
             pmu,
             tables,
             is_one_of_several: machine.is_hybrid(),
-            known: RefCell::default(),
+            known: Rc::default(),
         };
         Ok(match machine.core_pmus() {
             [] => vec![core(None, model.and_then(|model| Some((model, model.units().first()?))))],
@@ -49,7 +57,7 @@ impl<'m> Core<'m> {
 
     /// This core, with events that count on the other types too.
     pub fn widened(&self) -> Self {
-        Self { is_one_of_several: false, known: RefCell::default(), ..*self }
+        Self { is_one_of_several: false, known: self.known.clone(), ..*self }
     }
 
     /// The PMU that a metric of this core alone names.
@@ -76,7 +84,14 @@ impl<'m> Core<'m> {
 
     /// `name` is `EVENT[:MODIFIERS]`, or `PMU@TERMS@MODIFIERS` or `EVENT@TERMS@MODIFIERS`.
     pub fn input(&self, name: &str) -> Lookup {
-        self.known.borrow_mut().entry(name.to_owned()).or_insert_with(|| self.find(name)).clone()
+        let key = (name.to_owned(), self.is_one_of_several);
+        self.known.inputs.borrow_mut().entry(key).or_insert_with(|| self.find(name)).clone()
+    }
+
+    /// The value of `#name`. `Ok(None)` if the machine does not tell.
+    pub fn constant(&self, name: &str) -> Result<Option<f64>, String> {
+        let find = |name: &String| constant(name, self.machine, self.pmu);
+        self.known.constants.borrow_mut().entry(name.to_ascii_lowercase()).or_insert_with_key(find).clone()
     }
 
     fn find(&self, name: &str) -> Lookup {
@@ -154,11 +169,10 @@ impl Input {
 
 /// Whether two spellings count the same thing.
 pub(super) fn are_the_same(a: &Event, b: &Event) -> bool {
-    let codes = |event: &Event| -> Vec<_> {
-        let encodings = event.encodings.iter();
-        encodings
-            .map(|code| (code.pmu.as_ref().map(|pmu| pmu.name().to_owned()), code.attr_type, code.config))
-            .collect()
-    };
-    (a.modifiers, a.scale) == (b.modifiers, b.scale) && !a.encodings.is_empty() && codes(a) == codes(b)
+    fn codes(encoding: &Encoding) -> ([u64; 5], u32, &str) {
+        (encoding.config, encoding.attr_type, encoding.pmu_name())
+    }
+    !a.encodings.is_empty()
+        && a.encodings.iter().map(codes).eq(b.encodings.iter().map(codes))
+        && (a.modifiers, a.scale) == (b.modifiers, b.scale)
 }

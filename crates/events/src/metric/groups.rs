@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 
 use super::Metric;
 use super::events::are_the_same;
-use crate::assign::passes;
+use crate::assign::{fit_at_once, passes};
 use crate::encode::resolve;
-use crate::event::{Encoding, Event};
+use crate::event::{Encoding, Event, EventList};
 use crate::machine::Machine;
 
 /// Keeps the work linear when hundreds of metrics all need `cycles`.
@@ -123,14 +123,17 @@ impl Writer<'_> {
     }
 
     fn fits(&self, group: &Group) -> bool {
-        self.passes(std::slice::from_ref(group)) == 1
+        self.resolved(std::slice::from_ref(group)).is_some_and(|list| fit_at_once(&list, self.machine))
     }
 
     /// How many turns the groups take on the counters.
     fn passes(&self, groups: &[Group]) -> usize {
+        self.resolved(groups).map_or(usize::MAX, |list| passes(&list, self.machine).len())
+    }
+
+    fn resolved(&self, groups: &[Group]) -> Option<EventList> {
         let groups: Vec<Group> = groups.iter().map(|group| self.ordered(group)).collect();
-        resolve(&self.list(&groups), self.machine)
-            .map_or(usize::MAX, |list| passes(&list, self.machine).len())
+        resolve(&self.list(&groups), self.machine).ok()
     }
 
     /// Intel's `slots` has to lead, with the top-down events next.

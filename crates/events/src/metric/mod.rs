@@ -18,6 +18,8 @@ mod groups;
 mod program;
 pub(crate) mod rules;
 
+use std::collections::HashSet;
+
 pub use groups::{Inputs, inputs};
 
 use self::bind::{Binder, Lack, OURS};
@@ -89,7 +91,7 @@ impl Metric {
 pub fn select(names: &str, machine: &Machine) -> Result<Vec<Metric>, Error> {
     let cores = Core::all(machine)?;
     let mut wanted: Vec<&str> = items(names).collect();
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     wanted.retain(|name| seen.insert(name.to_ascii_lowercase()));
     if wanted.is_empty() {
         return Err(Error::new(ErrorKind::Syntax, "the list of metrics is empty").help(sets_help()));
@@ -177,13 +179,13 @@ fn our_metric(block: &Block, core: &Core<'_>) -> Metric {
 }
 
 fn vendors(cores: &[Core<'_>], wanted: impl Fn(&Entry) -> bool) -> Vec<Metric> {
-    let mut metrics: Vec<Metric> = Vec::new();
+    let (mut metrics, mut seen) = (Vec::new(), HashSet::new());
     for core in cores {
         let (tables, whole) = (core.vendor_formulas(), core.widened());
         for table in &tables {
             let core = if table.heading.name.starts_with("cpu_") { core } else { &whole };
             for entry in table.events().map(|position| table.entry(position)).filter(&wanted) {
-                if !metrics.iter().any(|known| known.name == entry.name() && known.pmu == core.label()) {
+                if seen.insert((entry.name(), core.label())) {
                     metrics.push(vendor_metric(entry, core, Binder::new(core, Some(&tables))));
                 }
             }

@@ -140,3 +140,36 @@ fn events_stay_apart_where_counters_are_absent_or_an_uncore_guess() {
     assert_eq!(planned(&Fake::without_core(), "cycles,r1"), ["Core: cycles", "Core: r1"]);
     assert_eq!(planned(&Fake::server(), "imc_0/r1/,imc_0/r2/").len(), 2);
 }
+
+#[test]
+fn an_uncore_unit_has_the_counters_that_its_driver_allows() {
+    use pmuon_events::{Machine, assign, plan, resolve};
+    for (model, text, first_counter, passes) in [
+        ("broadwellx", "unc_p_power_state_occupancy.cores_c0", "gp1", 1),
+        ("haswellx", "uncore_cbox/event=9/,uncore_cbox/event=0x11/", "gp0", 2),
+        ("icelake", "uncore_arb/event=0x81/,uncore_arb/event=0x84/", "gp0", 2),
+        ("skylakex", "uncore_iio/event=0x95/", "gp2", 1),
+    ] {
+        let machine = Machine::model(model).unwrap();
+        let list = resolve(text, &machine).unwrap();
+        let counters = assign::assign(&list, &plan(&list, &machine)[0].members, &machine).unwrap();
+        assert_eq!(counters[0].unwrap().to_string(), first_counter, "{text}");
+        assert_eq!(assign::passes(&list, &machine).len(), passes, "{text}");
+    }
+}
+
+#[test]
+fn repeated_units_are_planned_alike_until_one_has_an_event_of_its_own() {
+    use pmuon_events::{assign, plan, resolve};
+    let fake = Fake::server();
+    let machine = fake.write("cpu-id", "GenuineIntel-6-4F-1").machine();
+    let sizes = |text: &str| {
+        let list = resolve(text, &machine).unwrap();
+        let groups = plan(&list, &machine);
+        let on = |name| groups.iter().filter(|group| group.pmu.as_ref().unwrap().name() == name).count();
+        (["uncore_imc_0", "uncore_imc_1", "uncore_imc_2"].map(on), assign::passes(&list, &machine).len())
+    };
+    let four = "imc/event=1/,".repeat(4);
+    assert_eq!(sizes(&four), ([1, 1, 1], 1));
+    assert_eq!(sizes(&format!("{four}imc_1/event=2/")), ([1, 2, 1], 2));
+}

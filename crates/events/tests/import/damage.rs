@@ -14,7 +14,7 @@ fn a_damaged_file_is_named() {
     for (content, cause) in [
         (&whole.as_bytes()[..whole.len() - 3], "EOF"),
         (b"", "EOF"),
-        (b"<html>", "line 1"),
+        (b"<html>", "not plain JSON: expected value at line 1"),
         (b"7", "not a list of events"),
         (b"[7]", "not a list of events"),
         (br#"{"Events": 7}"#, "not a list of events"),
@@ -27,6 +27,15 @@ fn a_damaged_file_is_named() {
             .write("chip/b.json", content)
             .assert_refused("chip", &["b.json", cause]);
     }
+}
+
+#[test]
+fn an_event_outside_a_list_is_not_lost() {
+    let scene = Scene::new();
+    scene
+        .write("chip/a.json", events(&[GOOD]))
+        .write("chip/b.json", r#"{"EventName": "LONE", "EventCode": 7}"#);
+    assert_eq!(scene.import("chip")[0].events(), 2);
 }
 
 #[test]

@@ -100,10 +100,9 @@ fn plan_list(list: &EventList, machine: &Machine) -> Result<Plan> {
         Ok(group.members.iter().zip(counters).map(placed).collect())
     };
     let mut pmus: Vec<PmuSize> = Vec::new();
-    for pmu in groups.iter().filter_map(|group| group.pmu.as_deref()) {
-        if let Some(Capacity { general, fixed, watchdog, is_guess, .. }) =
-            assign::capacity(pmu, machine).filter(|_| pmus.iter().all(|known| known.name != pmu.name()))
-        {
+    let mut seen = std::collections::HashSet::new();
+    for pmu in groups.iter().filter_map(|group| group.pmu.as_deref()).filter(|pmu| seen.insert(pmu.name())) {
+        if let Some(Capacity { general, fixed, watchdog, is_guess, .. }) = assign::capacity(pmu, machine) {
             pmus.push(PmuSize { name: pmu.name().to_owned(), general, fixed, watchdog, guessed: is_guess });
         }
     }

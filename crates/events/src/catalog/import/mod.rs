@@ -64,8 +64,12 @@ fn read_text(path: &Path) -> Result<String, Error> {
 }
 
 fn read_objects(path: &Path) -> Result<Vec<Object>, Error> {
-    let items = match serde_json::from_str(&read_text(path)?).map_err(|error| problem(path, error))? {
+    let not_json = |error| problem(path, format_args!("it is not plain JSON: {error}"));
+    let items = match serde_json::from_str(&read_text(path)?).map_err(not_json)? {
         Value::Array(items) => items,
+        Value::Object(one) if one.contains_key("EventName") || one.contains_key("MetricName") => {
+            vec![one.into()]
+        }
         // Other objects, such as the list of metric groups, have nothing for us.
         Value::Object(mut document) => {
             match ["Events", "Metrics"].iter().find_map(|key| document.remove(*key)) {

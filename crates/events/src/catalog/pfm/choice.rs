@@ -66,8 +66,8 @@ pub(crate) trait Rules: Sized {
     /// The attributes that `event` takes.
     fn takes(&self, event: &Row) -> u64;
 
-    /// Whether `mask`, which is at `position`, cannot follow the unit masks so far.
-    fn clashes(choice: &Choice<'_, '_, Self>, position: usize, mask: &Row) -> bool;
+    /// Whether `mask` cannot follow the unit masks so far.
+    fn clashes(choice: &Choice<'_, '_, Self>, mask: &Row) -> bool;
 
     /// Reports a fault that does not stop the name from being read.
     fn object(&mut self, fault: Fault) -> Result<(), Fault>;
@@ -85,6 +85,8 @@ pub(crate) struct Choice<'c, 'a, R> {
     pub masks: Row,
     /// The groups that have a unit mask that goes with no other.
     pub closed_groups: u8,
+    /// The groups that have a unit mask that is a number.
+    pub numbered_groups: u8,
     /// What is being read, or the alias that led to it.
     pub place: &'a str,
     /// Whether a unit mask followed the event's name, and not only its meaning.
@@ -150,6 +152,7 @@ impl<'c, 'a, R: Rules> Choice<'c, 'a, R> {
             event,
             masks: Row::default(),
             closed_groups: 0,
+            numbered_groups: 0,
             place: name,
             has_written_mask: false,
             is_literal: true,
@@ -194,7 +197,9 @@ impl<'c, 'a, R: Rules> Choice<'c, 'a, R> {
     #[inline(never)]
     fn take_meaning(&mut self, meaning: &'a str) -> Result<(), Fault> {
         self.is_literal = false;
-        meaning.split([':', '.']).try_for_each(|text| self.take(text))
+        let (first, rest) = meaning.split_at(first_separator(meaning));
+        self.take(first)?;
+        rest.get(1..).map_or(Ok(()), |rest| self.take_meaning(rest))
     }
 
     #[inline(always)]
@@ -227,13 +232,14 @@ impl<'c, 'a, R: Rules> Choice<'c, 'a, R> {
 
     #[inline(always)]
     fn add(&mut self, position: usize, mask: &Row) -> Result<(), Fault> {
-        if self.masks.group != 0 && R::clashes(self, position, mask) {
+        if self.masks.group != 0 && R::clashes(self, mask) {
             self.rules.object(Fault::Clash(position as u16))?;
         }
         self.merge_bits(mask, mask.has(Flag::Recodes));
         self.chosen.flags |= mask.flags;
         self.chosen.opened |= mask.opens | mask.needs;
         self.closed_groups |= if mask.has(Flag::Single) { mask.group } else { 0 };
+        self.numbered_groups |= if mask.has(Flag::Numbered) { mask.group } else { 0 };
         let all = &mut self.masks;
         all.needs |= mask.needs;
         all.wires |= mask.wires;
@@ -331,7 +337,7 @@ impl<'c, 'a, R: Rules> Choice<'c, 'a, R> {
                 if !R::FOLLOWS_THROUGH {
                     self.note_mask(position)?;
                     self.merge_bits(&mask, mask.has(Flag::Overruled) && mask.has(Flag::Recodes));
-                } else if self.masks.group == 0 || !R::clashes(self, position, &mask) {
+                } else if self.masks.group == 0 || !R::clashes(self, &mask) {
                     self.choose(position)?;
                 }
                 excluded |= if self.chosen.masks.len() > before { mask.excludes } else { 0 };

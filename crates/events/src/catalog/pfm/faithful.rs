@@ -34,7 +34,7 @@ impl Rules for Faithful {
     }
 
     #[inline]
-    fn clashes(choice: &Choice<'_, '_, Self>, _: usize, mask: &Row) -> bool {
+    fn clashes(choice: &Choice<'_, '_, Self>, mask: &Row) -> bool {
         let closed = choice.closed_groups | if mask.has(Flag::Single) { mask.group } else { 0 };
         let recodes_again = mask.has(Flag::Recodes)
             && choice.chosen.has(Flag::Recodes)

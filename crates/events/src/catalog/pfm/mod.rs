@@ -32,7 +32,7 @@ mod requests {
 #[derive(Clone, Copy)]
 pub(crate) struct Name<'a> {
     pub text: &'a str,
-    hash: usize,
+    pub hash: usize,
 }
 
 /// How an event's canonical name compares with what was written, apart from letter case.

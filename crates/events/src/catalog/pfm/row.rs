@@ -64,8 +64,8 @@ impl Row {
 pub(crate) fn meaning(table: &Table, position: usize) -> Option<&'static str> {
     #[inline(never)]
     fn of_alias(table: &Table, position: usize) -> Option<&'static str> {
-        // An alias has no other property.
-        table.entry(position).column(0)?.strip_prefix("means=")
+        // An alias has no other property, and no description.
+        table.entry(position).more_text()?.strip_prefix("means=")
     }
     if table.entry(position).has(Flag::Alias) { of_alias(table, position) } else { None }
 }

@@ -121,8 +121,10 @@ impl Rules for Strict {
         event.takes
     }
 
-    fn clashes(choice: &Choice<'_, '_, Self>, position: usize, mask: &Row) -> bool {
-        choice.rival_of(position, mask).is_some()
+    #[inline]
+    fn clashes(choice: &Choice<'_, '_, Self>, mask: &Row) -> bool {
+        let barred = choice.masks.excludes | choice.closed_groups | choice.numbered_groups;
+        barred & mask.group != 0 || excluded_by(mask, &choice.event) & choice.masks.group != 0
     }
 
     #[inline]

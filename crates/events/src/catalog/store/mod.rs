@@ -310,10 +310,16 @@ impl Entry {
     /// The properties, the description or the formula.
     #[inline]
     pub(crate) fn column(&self, index: usize) -> Option<&'static str> {
+        self.more_text()?.splitn(3, '\t').nth(index).filter(|column| !column.is_empty())
+    }
+
+    /// Those three, between tabs.
+    #[inline]
+    pub(crate) fn more_text(&self) -> Option<&'static str> {
         let length = Some(usize::from(self.record.more_text.get())).filter(|&length| length > 0)?;
         let more =
             &self.text[self.record.text_at.get() as usize + usize::from(self.record.name_length)..][..length];
-        text(more).splitn(3, '\t').nth(index).filter(|column| !column.is_empty())
+        Some(text(more))
     }
 
     #[inline]

@@ -151,6 +151,7 @@ impl Key {
 }
 
 impl Flag {
+    #[inline]
     pub(crate) fn bit(self) -> u32 {
         1 << self as u32
     }
@@ -229,17 +230,17 @@ pub struct NameKey {
 impl NameKey {
     /// Keeps the first [`MAX_NAME`] bytes.
     #[inline]
-    pub fn new(name: &str) -> Self {
+    pub fn new(name: impl AsRef<[u8]>) -> Self {
         let mut key = Self { bytes: [0; MAX_NAME], length: 0 };
         key.push(name);
         key
     }
 
     #[inline]
-    pub fn push(&mut self, more: &str) {
-        let room = &mut self.bytes[self.length..];
+    pub fn push(&mut self, more: impl AsRef<[u8]>) {
+        let (more, room) = (more.as_ref(), &mut self.bytes[self.length..]);
         self.length += more.len().min(room.len());
-        let more = &more.as_bytes()[..more.len().min(room.len())];
+        let more = &more[..more.len().min(room.len())];
         let fold = |byte: u8| if byte == b':' { b'.' } else { byte.to_ascii_lowercase() };
         let Some(last) = more.last_chunk::<16>() else {
             return room.iter_mut().zip(more).for_each(|(folded, &byte)| *folded = fold(byte));

@@ -40,7 +40,7 @@ fn fixed_config(number: u32) -> u64 {
 }
 
 impl Format {
-    pub fn of(counters: &CoreCounters<'_>) -> Self {
+    pub fn of(counters: &CoreCounters) -> Self {
         match (counters.design(), GENERICS.map(|generic| counters.config_of(generic))) {
             (vendor @ (Vendor::Intel | Vendor::Amd | Vendor::Arm), [Some(cycles), Some(instructions)]) => {
                 Self::Vendors(vendor, [cycles, instructions])

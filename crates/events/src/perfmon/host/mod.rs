@@ -64,7 +64,7 @@ impl Host {
         self.library.core_pmu().map_or("generic", libpfm::Pmu::name)
     }
 
-    fn counters(&self) -> CoreCounters<'_> {
+    fn counters(&self) -> CoreCounters {
         CoreCounters::of(self.core.as_deref(), &self.machine)
     }
 

@@ -99,7 +99,7 @@ impl Work<'_> {
         Ok(self.request.levels(own_levels)? | system_wide.unwrap_or(0))
     }
 
-    fn add_counters(&mut self, counters: &CoreCounters<'_>) -> Result<(), Failure> {
+    fn add_counters(&mut self, counters: &CoreCounters) -> Result<(), Failure> {
         let encodings: Vec<_> = self.rows.iter().map(|row| row.encoding()).collect();
         let bits = counters.place(&encodings, self.request.unavailable.as_counters());
         for (position, bit) in bits.map_err(|why| Code::NoAssignment.because(why))?.into_iter().enumerate() {
