@@ -60,6 +60,8 @@ pub use sample::Sampler;
 #[doc(hidden)]
 pub use sys::blocked::SignalsBlocked;
 #[doc(hidden)]
+pub use sys::file_map::FileMap;
+#[doc(hidden)]
 pub use sys::known_work;
 #[doc(hidden)]
 pub use sys::mapping::ForkFlag;

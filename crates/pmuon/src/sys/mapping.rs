@@ -37,7 +37,7 @@ impl Mapping {
         Self::new(unsafe { mmap_anonymous(ptr::null_mut(), length, READ_WRITE, MapFlags::PRIVATE) }?, length)
     }
 
-    fn new(start: *mut c_void, length: usize) -> Result<Self> {
+    pub fn new(start: *mut c_void, length: usize) -> Result<Self> {
         Ok(Self { start: NonNull::new(start).ok_or(rustix::io::Errno::NOMEM)?, length })
     }
 

@@ -6,6 +6,7 @@ pub mod blocked;
 pub mod children;
 pub mod clock;
 pub mod event;
+pub mod file_map;
 pub mod handler;
 pub mod hooks;
 pub mod known_work;

@@ -2,8 +2,7 @@
 
 use std::cmp::Reverse;
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
-use std::thread;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use pmuon::events::Generic;
@@ -13,12 +12,11 @@ use super::sites::Site;
 use super::tally::{Opening, Tallies};
 use super::{Aggregate, Detail};
 use crate::interner::{BATCH, Interner};
+use crate::parallel::run_all;
 use crate::perfdata::read::Header;
 use crate::profile::{Event, Frame, FrameKind, Module, Profile, Stack, Tally, Thread};
 use crate::replay::{self, Ending, ModuleId, ModuleKind, Scene, note_on_unchecked, notes_on_names};
 use crate::symbols::{SourceFrame, Symbolizer};
-
-const MOST_THREADS: usize = 8;
 
 /// One module's addresses to name.
 struct Job<'a> {
@@ -58,10 +56,14 @@ impl Job<'_> {
 
         let mut symbols = opened.and_then(Result::ok);
         let (mut list, mut last_function) = (0..0, None);
-        for same in self.offsets.chunk_by(|a, b| a.0 == b.0) {
+        let distinct = || self.offsets.chunk_by(|a, b| a.0 == b.0);
+        let mut calls = symbols.as_mut().filter(|_| detail.inlines || detail.lines).map(|symbols| {
+            symbols.frames_of_all(&Vec::from_iter(distinct().map(|same| same[0].0))).into_iter()
+        });
+        for same in distinct() {
             let start = named.lists.len() as u32;
-            if let (Some(symbols), true) = (&mut symbols, detail.inlines || detail.lines) {
-                let frames = source_frames(symbols.frames(same[0].0), &bare, detail);
+            if let Some(calls) = calls.as_mut().and_then(Iterator::next) {
+                let frames = source_frames(calls, &bare, detail);
                 named.lists.extend(frames.map(|frame| named.frames.intern(frame)));
                 list = start..named.lists.len() as u32;
             } else {
@@ -95,26 +97,7 @@ fn source_frames(mut calls: Vec<SourceFrame>, bare: &Frame, detail: Detail) -> i
     }))
 }
 
-/// The longest come first, so that the threads end together. Results are in the jobs' own order.
-fn run_jobs(jobs: Vec<Job<'_>>, header: &Header, symbolizer: &Symbolizer, detail: Detail) -> Vec<Named> {
-    let helpers = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS).min(jobs.len());
-    let queue = Mutex::new(jobs.into_iter().enumerate());
-    let work = || -> Vec<(usize, Named)> {
-        let next = || queue.lock().expect("nothing panics while it holds the lock").next();
-        std::iter::from_fn(next).map(|(index, job)| (index, job.run(header, symbolizer, detail))).collect()
-    };
-    let mut all = thread::scope(|scope| {
-        let helpers = Vec::from_iter(
-            (1..helpers).filter_map(|_| thread::Builder::new().spawn_scoped(scope, work).ok()),
-        );
-        let mut all = work();
-        all.extend(helpers.into_iter().flat_map(|helper| helper.join().expect("naming does not panic")));
-        all
-    });
-    all.sort_unstable_by_key(|(index, _)| *index);
-    all.into_iter().map(|(_, named)| named).collect()
-}
-
+/// The longest come first, so that the threads end together.
 fn plan_jobs<'a>(tallies: &mut Tallies, header: &Header, scene: &'a Scene) -> (Vec<Job<'a>>, Vec<Module>) {
     let mut offsets = vec![Vec::new(); scene.module_count()];
     for (number, site) in (0..).zip(tallies.sites()) {
@@ -207,7 +190,8 @@ impl Calls {
 pub fn name(mut tallies: Tallies, ending: Ending, detail: Detail) -> Aggregate {
     let Ending { header, scene, totals } = ending;
     let (jobs, modules) = plan_jobs(&mut tallies, &header, &scene);
-    let mut named = run_jobs(jobs, &header, scene.symbolizer(&header), detail);
+    let symbolizer = scene.symbolizer(&header);
+    let mut named = run_all(jobs, |job| job.run(&header, symbolizer, detail));
     let failures = named.iter_mut().filter_map(|named| Some((named.module, named.failure.take()?))).collect();
     let unchecked = named.iter().filter(|named| named.is_unchecked);
     let unchecked =

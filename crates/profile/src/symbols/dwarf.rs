@@ -1,19 +1,21 @@
 //! Inlined calls and source lines, from DWARF.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use addr2line::gimli::{self, Dwarf, DwarfPackage, EndianSlice, RunTimeEndian, SectionId};
+use addr2line::gimli::{self, Dwarf, DwarfPackage, DwarfSections, EndianSlice, RunTimeEndian, SectionId};
 use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
-use object::Object;
+use foldhash::HashMap;
+use object::{CompressionFormat, Object, ObjectSection};
 use typed_arena::Arena;
 
 use super::demangle::demangle;
 use super::search::Search;
 use super::{Image, SourceFrame};
+use crate::parallel::run_all;
 
 pub(super) type Reader<'a> = EndianSlice<'a, RunTimeEndian>;
 
@@ -27,9 +29,24 @@ const UNUSED: [SectionId; 6] = [
     SectionId::DebugTypes,
 ];
 
+/// Parsed units take as much memory as their bytes, so this many bytes of them are dealt with at a time.
+const PART: usize = 16 << 20;
+
+/// What all parts share.
+struct Source {
+    sections: DwarfSections<Image>,
+    supplement: Option<DwarfSections<Image>>,
+    endian: RunTimeEndian,
+    /// Where the binary is, since split files may have moved with it.
+    binary_path: PathBuf,
+    search: Arc<Search>,
+    /// Addresses below this are also claimed by functions that the linker discarded.
+    discarded_end: u64,
+}
+
 self_cell::self_cell! {
     pub(super) struct DebugInfo {
-        owner: Arena<Image>,
+        owner: (Arc<Source>, Arena<Image>),
         #[not_covariant]
         dependent: Parsed,
     }
@@ -38,11 +55,7 @@ self_cell::self_cell! {
 struct Parsed<'a> {
     context: Context<Reader<'a>>,
     package: Option<DwarfPackage<Reader<'a>>>,
-    /// Where the binary is, since split files may have moved with it.
-    binary_path: PathBuf,
-    search: Arc<Search>,
-    /// Addresses below this are also claimed by functions that the linker discarded.
-    discarded_end: u64,
+    source: &'a Source,
     /// By where the text is in memory, which spares hashing it.
     names: HashMap<(usize, usize), Arc<str>>,
 }
@@ -55,35 +68,80 @@ impl DebugInfo {
         if !file.has_debug_symbols() || file.kind() == object::ObjectKind::Relocatable {
             return None;
         }
-        let parsed = Self::try_new(Arena::new(), |arena| {
-            let mut dwarf = Dwarf::load(sections(image, arena, |id| Some(id.name()))?)?;
-            if let Some(supplement) = search.supplement(&file, image_path) {
-                dwarf.load_sup(sections(&supplement, arena, |id| Some(id.name()))?)?;
-            }
-            let mut package_path = binary_path.as_os_str().to_owned();
+        let mut source = Source {
+            sections: expand_all(image)?,
+            supplement: search.supplement(&file, image_path).and_then(|supplement| expand_all(&supplement)),
+            endian: endian(&file),
+            binary_path: binary_path.to_owned(),
+            search: search.clone(),
+            discarded_end: 0,
+        };
+        source.discarded_end = discarded_end(&source.dwarf()).unwrap_or(0);
+        Self::parse(source.into())
+    }
+
+    fn parse(source: Arc<Source>) -> Option<Self> {
+        let parsed = Self::try_new((source, Arena::new()), |(source, arena)| {
+            let mut package_path = source.binary_path.as_os_str().to_owned();
             package_path.push(".dwp");
             let package = Image::open(package_path.as_ref()).ok().and_then(|package| {
-                let empty = Reader::new(&[], endian(&file));
+                let empty = Reader::new(&[], source.endian);
                 DwarfPackage::load(sections(&package, arena, SectionId::dwo_name).ok()?, empty).ok()
             });
-            Ok::<_, gimli::Error>(Parsed {
-                discarded_end: discarded_end(&dwarf).unwrap_or(0),
-                context: Context::from_dwarf(dwarf)?,
-                package,
-                binary_path: binary_path.to_owned(),
-                search: search.clone(),
-                names: HashMap::new(),
-            })
+            let context = Context::from_dwarf(source.dwarf())?;
+            Ok::<_, gimli::Error>(Parsed { context, package, source, names: HashMap::default() })
         });
         parsed.ok()
     }
 
+    /// The [`frames`](Self::frames) of each address and function.
+    pub fn frames_of_all(&mut self, wanted: Vec<(u64, Option<Arc<str>>)>) -> Vec<Vec<SourceFrame>> {
+        let source = Arc::clone(&self.borrow_owner().0);
+        let parts = source.parts(wanted.iter().map(|&(address, _)| address));
+        if parts.len() < 2 {
+            return wanted.into_iter().map(|(address, function)| self.frames(address, function)).collect();
+        }
+        let found = run_all(parts, |part| {
+            let mut own = Self::parse(Arc::clone(&source))?;
+            let find = |index: usize| (index, own.frames(wanted[index].0, wanted[index].1.clone()));
+            Some(Vec::from_iter(part.into_iter().map(find)))
+        });
+        let mut all = vec![Vec::new(); wanted.len()];
+        found.into_iter().flatten().flatten().for_each(|(index, frames)| all[index] = frames);
+        all
+    }
+
     /// The calls at `address`, innermost first. The outermost is named `function`, if that is given.
     pub fn frames(&mut self, address: u64, function: Option<Arc<str>>) -> Vec<SourceFrame> {
-        let found = self.with_dependent_mut(|arena, parsed| parsed.find(address, function.as_ref(), arena));
+        let found =
+            self.with_dependent_mut(|(_, arena), parsed| parsed.find(address, function.as_ref(), arena));
         found
             .filter(|frames| !frames.is_empty())
             .unwrap_or_else(|| Vec::from_iter(function.map(SourceFrame::named)))
+    }
+}
+
+impl Source {
+    fn dwarf(&self) -> Dwarf<Reader<'_>> {
+        self.sections.borrow_with_sup(self.supplement.as_ref(), |section| Reader::new(section, self.endian))
+    }
+
+    /// The places of `addresses`, grouped by where their units are. Without an index, they are one group.
+    fn parts(&self, addresses: impl Iterator<Item = u64>) -> Vec<Vec<usize>> {
+        let (mut starts, mut headers) = (Vec::new(), self.dwarf().debug_aranges.headers());
+        while let Ok(Some(header)) = headers.next() {
+            let (part, mut entries) = (header.debug_info_offset().0 / PART, header.entries());
+            while let Ok(Some(entry)) = entries.next() {
+                starts.push((entry.address(), part));
+            }
+        }
+        starts.sort_unstable();
+        let mut parts = BTreeMap::<_, Vec<_>>::new();
+        for (index, address) in addresses.enumerate() {
+            let below = &starts[..starts.partition_point(|&(start, _)| start <= address)];
+            parts.entry(below.last().map_or(0, |&(_, part)| part)).or_default().push(index);
+        }
+        parts.into_values().collect()
     }
 }
 
@@ -94,7 +152,7 @@ impl<'a> Parsed<'a> {
         outermost: Option<&Arc<str>>,
         arena: &'a Arena<Image>,
     ) -> Option<Vec<SourceFrame>> {
-        if address < self.discarded_end {
+        if address < self.source.discarded_end {
             return None;
         }
         let mut lookup = self.context.find_frames(address);
@@ -144,8 +202,8 @@ impl<'a> Parsed<'a> {
         }
         let as_path = |text: Reader<'a>| Path::new(OsStr::from_bytes(text.slice()));
         let name = as_path(wanted.path?);
-        let as_built = self.search.rooted(wanted.comp_dir.map_or(Path::new(""), as_path).join(name));
-        [as_built, self.binary_path.with_file_name(name.file_name()?)].iter().find_map(|path| {
+        let as_built = self.source.search.rooted(wanted.comp_dir.map_or(Path::new(""), as_path).join(name));
+        [as_built, self.source.binary_path.with_file_name(name.file_name()?)].iter().find_map(|path| {
             let mut dwarf =
                 Dwarf::load(sections(&Image::open(path).ok()?, arena, SectionId::dwo_name).ok()?).ok()?;
             let id = dwarf.unit(dwarf.units().next().ok()??).ok()?.dwo_id;
@@ -164,13 +222,31 @@ pub(super) fn sections<'a>(
     let image = &*arena.alloc(image.clone());
     let file = object::File::parse(&**image).map_err(|_| gimli::Error::Io)?;
     Ok(move |id| {
-        let name = name_of(id).filter(|_| !UNUSED.contains(&id));
-        // Older toolchains rename a section when they compress it.
-        let find =
-            |name| file.section_by_name(name).or_else(|| file.section_by_name(&format!(".z{}", &name[1..])));
-        let section = name.and_then(|name| image.section(&find(name)?));
+        let section = section(image, &file, id, name_of(id));
         Ok(Reader::new(section.map_or(&[], |section| arena.alloc(section)), endian(&file)))
     })
+}
+
+fn section(image: &Image, file: &object::File<'_>, id: SectionId, name: Option<&str>) -> Option<Image> {
+    let name = name.filter(|_| !UNUSED.contains(&id))?;
+    // Older toolchains rename a section when they compress it.
+    image.section(&file.section_by_name(name).or_else(|| file.section_by_name(&format!(".z{}", &name[1..])))?)
+}
+
+/// The sections that lookups need. Compressed ones are expanded side by side, the largest first.
+fn expand_all(image: &Image) -> Option<DwarfSections<Image>> {
+    let file = object::File::parse(&**image).ok()?;
+    let expand = |id: SectionId| section(image, &file, id, Some(id.name()));
+    let is_compressed = |id: &SectionId| {
+        let stored = file.section_by_name(id.name()).and_then(|section| section.compressed_file_range().ok());
+        stored.is_some_and(|stored| stored.format != CompressionFormat::None)
+    };
+    let large = [SectionId::DebugInfo, SectionId::DebugLine, SectionId::DebugStr, SectionId::DebugRngLists];
+    let expanded = run_all(large.into_iter().filter(is_compressed).collect(), |id| (id, expand(id)));
+    let mut expanded = HashMap::from_iter(expanded);
+    let mut load =
+        |id| expanded.remove(&id).unwrap_or_else(|| expand(id)).unwrap_or_else(|| Vec::new().into());
+    DwarfSections::load(|id| Ok::<_, ()>(load(id))).ok()
 }
 
 fn endian(file: &object::File<'_>) -> RunTimeEndian {

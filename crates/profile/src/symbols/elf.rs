@@ -127,17 +127,34 @@ impl ElfSymbols {
         self.tables.iter().find_map(|table| table.find(address))
     }
 
-    pub fn frames(&mut self, address: u64) -> Vec<SourceFrame> {
+    fn name(&mut self, address: u64) -> Option<Arc<str>> {
         let mut demangled = std::mem::take(&mut self.demangled);
-        let function = self.function(address);
-        let name = function.map(|function| {
+        let name = self.function(address).map(|function| {
             demangled.entry(function.start).or_insert_with(|| function.name().into()).clone()
         });
         self.demangled = demangled;
+        name
+    }
+
+    pub fn frames(&mut self, address: u64) -> Vec<SourceFrame> {
+        let name = self.name(address);
         match self.debug_info() {
             Some(debug_info) => debug_info.frames(address, name),
             None => Vec::from_iter(name.map(SourceFrame::named)),
         }
+    }
+
+    pub fn frames_of_all(&mut self, addresses: &[Option<u64>]) -> Vec<Vec<SourceFrame>> {
+        let known = addresses.iter().flatten();
+        let wanted = Vec::from_iter(known.map(|&address| (address, self.name(address))));
+        let mut found = match self.debug_info() {
+            Some(debug_info) => debug_info.frames_of_all(wanted),
+            None => {
+                wanted.into_iter().map(|(_, name)| Vec::from_iter(name.map(SourceFrame::named))).collect()
+            }
+        }
+        .into_iter();
+        addresses.iter().map(|address| address.and_then(|_| found.next()).unwrap_or_default()).collect()
     }
 }
 

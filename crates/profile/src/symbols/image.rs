@@ -4,19 +4,20 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::num::NonZero;
 use std::ops::{Deref, Range};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use memmap2::Mmap;
+use memmap2::{Advice, MmapMut};
 use object::elf::{ELF_NOTE_GNU, FileHeader32, FileHeader64, NT_GNU_BUILD_ID};
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader};
 use object::{CompressionFormat, Endianness, ObjectSection};
+use pmuon::FileMap;
 
 use super::excerpt::Excerpt;
+use crate::regular::open_regular;
 
-/// The most that one compressed section may expand to.
-const MAX_EXPANDED: u64 = 4 << 30;
+const HUGE_PAGE: usize = 2 << 20;
 
 /// The bytes of a file, or a part of them. Clones share them.
 #[derive(Clone)]
@@ -26,7 +27,8 @@ pub struct Image {
 }
 
 enum Bytes {
-    Mapped(Mmap),
+    Mapped(FileMap),
+    Expanded(MmapMut),
     Owned(Vec<u8>),
     Excerpt(Excerpt),
 }
@@ -38,10 +40,7 @@ impl Image {
         if file.metadata()?.len() == 0 {
             return Ok(Vec::new().into());
         }
-        #[allow(unsafe_code)]
-        // SAFETY: no mapping of a file is safe from a writer. Linkers and package managers replace
-        // binaries instead of rewriting them, and every access is checked against the length.
-        let map = unsafe { Mmap::map(&file) }?;
+        let map = FileMap::new(&file)?;
         Ok(Self { range: 0..map.len(), bytes: Arc::new(Bytes::Mapped(map)) })
     }
 
@@ -83,26 +82,29 @@ impl Image {
         let stored = section.compressed_file_range().ok()?;
         let part = self.part(stored.offset, stored.compressed_size)?;
         let size = stored.uncompressed_size;
-        let expanded = match stored.format {
-            CompressionFormat::None => return Some(part),
-            _ if size > MAX_EXPANDED => None,
+        match stored.format {
+            CompressionFormat::None => Some(part),
+            _ if size > part.most_expanded() => None,
             CompressionFormat::Zlib => expand(flate2::bufread::ZlibDecoder::new(&*part), size),
             CompressionFormat::Zstandard => expand(zstd::Decoder::with_buffer(&*part).ok()?, size),
             _ => None,
-        };
-        expanded.filter(|expanded| expanded.len() as u64 == size)
+        }
     }
 
     /// These bytes, expanded from the xz format.
     pub(super) fn unxz(&self) -> Option<Self> {
-        const MAX_SYMBOL_FILE: u64 = 256 << 20;
         const MAX_DICTIONARY: usize = 64 << 20;
         let decoder = xz4rust::XzDecoder::in_heap_with_alloc_dict_size(0, MAX_DICTIONARY);
-        let (input, buffer_size) = (io::Cursor::new(self.to_vec()), NonZero::new(8192)?);
-        expand(
-            xz4rust::XzReader::new_with_buffer_size_and_decoder(input, buffer_size, decoder),
-            MAX_SYMBOL_FILE,
-        )
+        let (input, buffer_size) = (io::Cursor::new(self.clone()), NonZero::new(8192)?);
+        let stream = xz4rust::XzReader::new_with_buffer_size_and_decoder(input, buffer_size, decoder);
+        let mut bytes = Vec::new();
+        stream.take(self.most_expanded()).read_to_end(&mut bytes).ok()?;
+        Some(bytes.into())
+    }
+
+    /// Real sections shrink 2 to 20 times, and made-up ones by thousands.
+    fn most_expanded(&self) -> u64 {
+        (self.len() as u64).saturating_mul(64).saturating_add(32 << 20).min(4 << 30)
     }
 
     pub(crate) fn part(&self, offset: u64, size: u64) -> Option<Self> {
@@ -118,12 +120,19 @@ impl From<Vec<u8>> for Image {
     }
 }
 
+impl AsRef<[u8]> for Image {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
 impl Deref for Image {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
         match &*self.bytes {
             Bytes::Mapped(map) => &map[self.range.clone()],
+            Bytes::Expanded(map) => &map[self.range.clone()],
             Bytes::Excerpt(excerpt) => &excerpt.bytes[self.range.clone()],
             Bytes::Owned(bytes) => &bytes[self.range.clone()],
         }
@@ -136,25 +145,15 @@ impl std::fmt::Debug for Image {
     }
 }
 
-/// Opening a FIFO would block, and opening a device can have effects.
-pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
-    let check = |metadata: fs::Metadata| match metadata.is_file() {
-        true => Ok(()),
-        false => Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file")),
-    };
-    check(fs::metadata(path)?)?;
-    // The path may have changed since.
-    let flags = rustix::fs::OFlags::NONBLOCK | rustix::fs::OFlags::NOCTTY;
-    let file = File::options().read(true).custom_flags(flags.bits() as i32).open(path)?;
-    check(file.metadata()?)?;
-    Ok(file)
-}
-
-/// Memory grows with what the stream gives, not with what a header claims.
-fn expand(stream: impl Read, limit: u64) -> Option<Image> {
-    let mut bytes = Vec::with_capacity(limit.min(16 << 20) as usize);
-    stream.take(limit).read_to_end(&mut bytes).ok()?;
-    Some(bytes.into())
+/// Memory is taken as the stream fills it, and not as its header claims.
+fn expand(mut stream: impl Read, size: u64) -> Option<Image> {
+    let mut map = MmapMut::map_anon(size.try_into().ok()?).ok()?;
+    if map.len() >= HUGE_PAGE {
+        // Faults on small pages take a fifth as long as the unpacking.
+        let _ = map.advise(Advice::HugePage);
+    }
+    stream.read_exact(&mut map).ok()?;
+    Some(Image { range: 0..map.len(), bytes: Arc::new(Bytes::Expanded(map)) })
 }
 
 fn build_id<Elf: FileHeader<Endian = Endianness>>(data: &[u8]) -> Option<&[u8]> {

@@ -3,9 +3,10 @@
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 
+use super::NoSymbols;
 use super::search::Search;
 use super::table::{Binding, Table, TableBuilder, Winner};
-use super::{NoSymbols, open_regular};
+use crate::regular::open_regular;
 
 const MAX_SIZE: u64 = 1 << 30;
 

@@ -30,7 +30,6 @@ use std::{fmt, io};
 
 use self::elf::ElfSymbols;
 pub use self::image::Image;
-pub(crate) use self::image::open_regular;
 use self::kernel::Kallsyms;
 pub use self::kernel::{running_kernel_build_id, running_module_build_id};
 pub use self::named::NamedFunction;
@@ -233,6 +232,15 @@ impl Symbols {
     pub fn variable(&self, address: u64) -> Option<Function<'_>> {
         let Source::Elf(elf) = &self.source else { return None };
         elf.variable(address)
+    }
+
+    /// The [`frames`](Self::frames) of each offset. Large debug information is read in parts, side by side.
+    pub(crate) fn frames_of_all(&mut self, offsets: &[u64]) -> Vec<Vec<SourceFrame>> {
+        let addresses = Vec::from_iter(offsets.iter().map(|&offset| self.address(offset)));
+        match &mut self.source {
+            Source::Elf(elf) => elf.frames_of_all(&addresses),
+            Source::Table(_) => offsets.iter().map(|&offset| self.frames(offset)).collect(),
+        }
     }
 
     /// The calls at `offset`, innermost first. All but the last were inlined, and the last has the

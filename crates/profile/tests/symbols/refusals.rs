@@ -47,9 +47,12 @@ fn what_is_no_binary_is_refused_without_waiting() {
     mkfifoat(CWD, path("fifo"), Mode::RWXU).unwrap();
     fs::write(path("empty"), "").unwrap();
     fs::write(path("script"), "#!/bin/sh\necho this is long enough for a header\n").unwrap();
+    fs::File::create(path("sparse")).unwrap().set_len(1 << 32).unwrap();
     for (path, cause) in [
         (&*path("fifo"), "not a regular file"),
         (Path::new("/dev/zero"), "not a regular file"),
+        (Path::new("/proc/self/status"), "not a regular file"),
+        (&path("sparse"), "over 256 MB of holes"),
         (directory.path(), "not a regular file"),
         (&path("missing"), "No such file"),
         (&path("empty"), "not a valid ELF file"),
@@ -57,6 +60,22 @@ fn what_is_no_binary_is_refused_without_waiting() {
     ] {
         let why = open(path, &[]).unwrap_err().to_string();
         assert!(why.contains(cause), "{path:?}: {why}");
+    }
+}
+
+#[test]
+fn a_section_that_expands_too_far_is_left_out() {
+    let Some(fixture) = Fixture::build("cc") else { return };
+    if fixture.run("objcopy --dump-section .debug_str=strings program").is_none() {
+        return;
+    }
+    for (size, has_inlines) in [(1 << 20, true), (48 << 20, false)] {
+        fs::File::options().write(true).open(fixture.path("strings")).unwrap().set_len(size).unwrap();
+        let pad = "objcopy --update-section .debug_str=strings program padded";
+        fixture.run(&format!("{pad}; objcopy --compress-debug-sections=zlib padded")).unwrap();
+        let frames = open(&fixture.path("padded"), &[]).unwrap().frames(fixture.offset(INLINED));
+        assert_eq!(frames.iter().any(|frame| &*frame.function == "inner"), has_inlines);
+        assert_eq!(&*frames.last().unwrap().function, "unexported");
     }
 }
 
