@@ -23,11 +23,20 @@ pub struct Queue<T> {
     current: bool,
     /// The newest time before this round.
     limit: u64,
+    /// How much of the current store is from earlier rounds.
+    carried: usize,
 }
 
 impl<T> Default for Queue<T> {
     fn default() -> Self {
-        Self { entries: Vec::new(), due: 0..0, stores: Default::default(), current: false, limit: 0 }
+        Self {
+            entries: Vec::new(),
+            due: 0..0,
+            stores: Default::default(),
+            current: false,
+            limit: 0,
+            carried: 0,
+        }
     }
 }
 
@@ -52,7 +61,8 @@ impl<T: Copy> Queue<T> {
     /// The memory that this round's records take.
     #[inline]
     pub fn round_size(&self) -> usize {
-        let stored = if self.due.end == 0 { self.stores[usize::from(self.current)].len() } else { 0 };
+        let stored =
+            if self.due.end == 0 { self.stores[usize::from(self.current)].len() - self.carried } else { 0 };
         stored + (self.entries.len() - self.due.end) * size_of::<Entry<T>>() / 2
     }
 
@@ -66,6 +76,12 @@ impl<T: Copy> Queue<T> {
         self.due.end += self.entries[self.due.end..].partition_point(|entry| entry.time <= self.limit);
         self.limit = self.entries.last().map_or(self.limit, |newest| newest.time.max(self.limit));
         self.current = !self.current;
+        self.carried = self.stores[usize::from(self.current)].len();
+    }
+
+    /// Keeps the records after `time` through the next round too, since older ones may yet come.
+    pub fn hold_after(&mut self, time: u64) {
+        self.limit = self.limit.min(time);
     }
 
     /// Makes every record due.
@@ -90,10 +106,17 @@ impl<T: Copy> Queue<T> {
         ))
     }
 
-    /// All of the round before last has been taken, so its store is free.
+    /// Frees the store of the round before last, but for any records that were held.
     fn forget_taken(&mut self) {
         self.entries.drain(..self.due.end);
         self.due = 0..0;
-        self.stores[usize::from(self.current)].clear();
+        let (store, mut held) = (&mut self.stores[usize::from(self.current)], Vec::new());
+        for entry in self.entries.iter_mut().filter(|entry| entry.store == self.current) {
+            let start = std::mem::replace(&mut entry.start, held.len() as u32);
+            held.extend_from_slice(&store[start as usize..][..entry.length.into()]);
+        }
+        store.clear();
+        store.extend_from_slice(&held);
+        self.carried = held.len();
     }
 }

@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use pmuon::record::{Raw, Sample};
 
+use super::members::Member;
 use crate::perfdata::read::Header;
 
 /// Past this many bytes, samples go on without their user frames.
@@ -10,6 +11,7 @@ const MOST_HELD: usize = 64 << 20;
 
 pub struct Waiting {
     pub event: usize,
+    pub members: Option<Vec<Member>>,
     arrival: u64,
     bytes: Box<[u8]>,
 }
@@ -34,9 +36,16 @@ pub struct Deferred {
 
 impl Deferred {
     /// Keeps a copy of a sample, and gives any that can wait no longer.
-    pub fn hold(&mut self, tid: u32, cookie: u64, event: usize, raw: Raw<'_>) -> Vec<Waiting> {
+    pub fn hold(
+        &mut self,
+        tid: u32,
+        cookie: u64,
+        event: usize,
+        members: Option<Vec<Member>>,
+        raw: Raw<'_>,
+    ) -> Vec<Waiting> {
         let overdue = if self.held > MOST_HELD { self.take_all() } else { Vec::new() };
-        let waiting = Waiting { event, arrival: self.arrivals, bytes: raw.bytes().into() };
+        let waiting = Waiting { event, members, arrival: self.arrivals, bytes: raw.bytes().into() };
         self.arrivals += 1;
         self.held += waiting.size();
         self.by_thread_and_cookie.entry((tid, cookie)).or_default().push(waiting);

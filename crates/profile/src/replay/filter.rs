@@ -43,7 +43,8 @@ impl Filter {
     pub(super) fn takes(&self, thread: Thread, name: &str, cpu: Option<u32>) -> bool {
         (self.pids.is_empty() || self.pids.contains(&thread.pid))
             && (self.tids.is_empty() || self.tids.contains(&thread.tid))
-            && (self.names.is_empty() || self.names.iter().any(|wanted| wanted == name))
+            && (self.names.is_empty()
+                || self.names.iter().any(|wanted| wanted == name || wanted.trim() == name))
             && self.cpus.as_ref().is_none_or(|cpus| cpu.is_some_and(|cpu| cpus.contains(cpu)))
     }
 }

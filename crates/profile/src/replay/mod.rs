@@ -3,6 +3,7 @@
 
 mod deferred;
 mod filter;
+mod members;
 mod modules;
 mod regions;
 mod scene;
@@ -12,11 +13,11 @@ mod totals;
 
 use std::path::PathBuf;
 
-use foldhash::HashMap;
-use pmuon::record::{Kind, Mmap, Raw, Record, Sample, Stack, Thread, Value};
+use pmuon::record::{Kind, Mmap, Raw, Record, Sample, Stack, Thread};
 
 use self::deferred::Deferred;
 pub use self::filter::Filter;
+use self::members::{Counts, Member};
 pub use self::modules::{Module, ModuleId, ModuleKind};
 pub use self::regions::{Anchor, Area, Region, Shared, Space};
 pub use self::scene::{Location, NameId, Scene};
@@ -124,7 +125,7 @@ pub fn replay<V: Visitor>(reader: Reader, options: &Options, visitor: &mut V) ->
         scene: Scene::new(options.root.clone(), options.running_kernel.clone()),
         stacks: Stacks::default(),
         deferred: Deferred::default(),
-        counts: HashMap::default(),
+        counts: Counts::default(),
         wanted_events: Vec::new(),
         takes_all: options.filter.takes_every_thread(),
         totals: Totals::default(),
@@ -154,8 +155,7 @@ struct Player<'a, V> {
     scene: Scene,
     stacks: Stacks,
     deferred: Deferred,
-    /// The last count of each event id, and of each thread where the event is inherited.
-    counts: HashMap<(u64, u32), u64>,
+    counts: Counts,
     wanted_events: Vec<bool>,
     takes_all: bool,
     totals: Totals,
@@ -172,9 +172,10 @@ impl<V: Visitor> Player<'_, V> {
         let decoded = format.sample(raw);
         let sample = decoded.as_ref().map_err(|why| Error::damaged(offset, format!("in a sample, {why}")))?;
         self.totals.note_sample(sample.time());
+        let members = self.counts.advance(header, sample);
         let cookie = if V::NEEDS_STACKS { sample.stack().deferred() } else { None };
-        let Some(cookie) = cookie else { return self.visit(header, sample, event, None) };
-        let earlier = self.deferred.hold(sample.tid().unwrap_or(u32::MAX), cookie, event, raw);
+        let Some(cookie) = cookie else { return self.visit(header, sample, event, members.as_deref(), None) };
+        let earlier = self.deferred.hold(sample.tid().unwrap_or(u32::MAX), cookie, event, members, raw);
         earlier.iter().try_for_each(|waiting| self.resume(header, waiting, None))
     }
 
@@ -215,7 +216,7 @@ impl<V: Visitor> Player<'_, V> {
         waiting: &deferred::Waiting,
         user: Option<&Stack<'_>>,
     ) -> Result<(), V::Error> {
-        self.visit(header, &waiting.sample(header), waiting.event, user)
+        self.visit(header, &waiting.sample(header), waiting.event, waiting.members.as_deref(), user)
     }
 
     #[inline]
@@ -224,9 +225,10 @@ impl<V: Visitor> Player<'_, V> {
         header: &Header,
         sample: &Sample<'_>,
         event: usize,
+        members: Option<&[Member]>,
         user: Option<&Stack<'_>>,
     ) -> Result<(), V::Error> {
-        let Self { options, visitor, scene, stacks, counts, wanted_events, totals, takes_all, .. } = self;
+        let Self { options, visitor, scene, stacks, wanted_events, totals, takes_all, .. } = self;
         let thread = sample.thread().unwrap_or(NO_THREAD);
         let name = scene.name_of(thread.tid);
         let is_wanted = *takes_all || options.filter.takes(thread, scene.name(name), sample.cpu());
@@ -249,20 +251,12 @@ impl<V: Visitor> Player<'_, V> {
             was_visited = true;
             visitor.hit(header, scene, hit)
         };
-        match sample.values().filter(|values| values.clone().all(|value| value.id.is_some())) {
+        match members {
             None => offer(&hit)?,
-            Some(values) => {
-                let owner = if sample.format().attributes().inherit { thread.tid } else { 0 };
-                for Value { count, id, .. } in values {
-                    let Some((id, member)) = id.and_then(|id| Some((id, header.event_with_id(id)?))) else {
-                        continue;
-                    };
-                    let before = counts.insert((id, owner), count).unwrap_or(0);
-                    // A count that fell is that of a new thread with an old id.
-                    (hit.event, hit.period) = (member, count.checked_sub(before).unwrap_or(count));
-                    if hit.period != 0 {
-                        offer(&hit)?;
-                    }
+            Some(members) => {
+                for &member in members {
+                    (hit.event, hit.period) = member;
+                    offer(&hit)?;
                 }
             }
         }

@@ -7,7 +7,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
-use crate::made_up::{A, seeded, sum, usual, with_modules};
+use crate::made_up::{A, MadeUp, seeded, sum, usual, with_modules};
 
 #[test]
 fn a_file_cut_anywhere_keeps_its_whole_samples_and_says_so() {
@@ -99,6 +99,19 @@ fn forks_cannot_multiply_mappings_without_end() {
     (0..3000).for_each(|page| _ = made.mmap(1, 7, page << 12, 1, "/a"));
     (0..3000).for_each(|_| _ = made.fork(2, 7, 8).mmap(2, 8, 0, 1, "/b"));
     assert!(matches!(sum(&made.file()), Err(Error::Limit { .. })));
+}
+
+#[test]
+fn compression_cannot_multiply_records_without_end() {
+    if pmuon_testkit::lab().is_some() {
+        pmuon_testkit::skip!("unpacking a gigabyte takes too long under emulation");
+    }
+    let mut many = MadeUp::new(Little);
+    (0..256).for_each(|_| _ = many.record(200, 0, &[&[0; 65_000]]));
+    let (packed, mut made) = (zstd::encode_all(&many.data[..], 1).unwrap(), usual(Little));
+    assert_eq!(sum(&made.record(81, 0, &[&packed]).file()).unwrap().totals.samples, 6);
+    (0..1000).for_each(|_| _ = made.record(81, 0, &[&packed]));
+    assert!(matches!(sum(&made.file()), Err(Error::Limit { what, .. }) if what.starts_with("unpacked")));
 }
 
 proptest! {

@@ -1,9 +1,11 @@
 //! Every form of a recording gives the same report.
 
+use std::fs;
 use std::io::{self, Read};
 
 use pmuon::record::ByteOrder;
-use pmuon_profile::perfdata::read::Reader;
+use pmuon_profile::aggregate::Aggregate;
+use pmuon_profile::perfdata::read::{Reader, Result};
 
 use crate::made_up::{A, B, MadeUp, USUAL_ROWS, rows, sum, sum_reader, usual, with_modules};
 
@@ -45,17 +47,39 @@ fn a_hardware_trace_is_passed_over_and_mentioned() {
     assert!(summed.profile.notes[0].contains("hardware trace"), "{:?}", summed.profile.notes);
 }
 
-#[test]
-fn the_files_of_a_directory_are_merged_by_time() {
+/// The header's file, and a part for each number.
+fn sum_directory(parts: &[(u32, &MadeUp)]) -> Result<Aggregate> {
     let directory = tempfile::tempdir().unwrap();
-    let part = || MadeUp::new(ByteOrder::Little);
-    for (name, bytes) in [
-        ("data", with_modules(ByteOrder::Little).file()),
-        ("data.0", part().sample(1, 7, &[B]).sample(3, 7, &[B]).sample(4, 7, &[B]).data.clone()),
-        ("data.1", part().mmap(2, 7, B, 8, "/no/such/new").data.clone()),
-    ] {
-        std::fs::write(directory.path().join(name), bytes).unwrap();
+    fs::write(directory.path().join("data"), with_modules(ByteOrder::Little).file()).unwrap();
+    for (number, part) in parts {
+        fs::write(directory.path().join(format!("data.{number}")), &part.data).unwrap();
     }
-    let summed = sum_reader(Reader::open(directory.path()).unwrap()).unwrap();
-    assert_eq!(rows(&summed), ["first new 2 20", "first b 1 10"]);
+    sum_reader(Reader::open(directory.path())?)
+}
+
+#[test]
+fn the_files_of_a_directory_are_merged_by_time_and_none_may_be_missing() {
+    let part = || MadeUp::new(ByteOrder::Little);
+    let (mut busy, mut idle) = (part(), part());
+    busy.sample(1, 7, &[B]).sample(3, 7, &[B]).sample(4, 7, &[B]);
+    idle.mmap(2, 7, B, 8, "/no/such/new");
+    assert_eq!(rows(&sum_directory(&[(0, &busy), (1, &idle)]).unwrap()), ["first new 2 20", "first b 1 10"]);
+    let error = sum_directory(&[(0, &busy), (2, &idle)]).unwrap_err().to_string();
+    assert!(error.starts_with("its part `data.1`: No such file"), "{error}");
+}
+
+#[test]
+fn an_idle_cpus_file_does_not_run_ahead_of_a_busy_ones() {
+    let part = || MadeUp::new(ByteOrder::Little);
+    let (mut busy, mut idle) = (part(), part());
+    // Over three times what is held for sorting.
+    for time in 1..=900 {
+        let start = [busy.words(&[1, B]), busy.thread(7), busy.words(&[2 * time, 10, 0])].concat();
+        busy.record(9, 2, &[&start, &[0; 60_000]]);
+    }
+    idle.mmap(1779, 7, B, 8, "/no/such/new");
+    assert_eq!(
+        rows(&sum_directory(&[(0, &busy), (1, &idle)]).unwrap()),
+        ["first b 889 8890", "first new 11 110"]
+    );
 }

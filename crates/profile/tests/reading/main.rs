@@ -1,6 +1,7 @@
 //! Reads recordings that are made up here, so that every figure is known.
 
 mod damage;
+mod faults;
 mod forms;
 mod made_up;
 mod parts;

@@ -26,14 +26,15 @@ proptest! {
     }
 
     #[test]
-    fn rounds_that_overlap_their_neighbours_come_out_sorted(rounds in vec(vec(0..20_u64, 0..6), 0..8)) {
+    fn rounds_that_overlap_their_neighbours_come_out_sorted(rounds in vec(vec(0..60_u64, 0..6), 0..8), is_held: bool) {
         let (mut queue, mut pushed, mut popped) = (Queue::default(), Vec::new(), Vec::new());
         for (round, times) in (0..).zip(rounds.iter().map(Some).chain([None])) {
-            for time in times.into_iter().flatten().map(|time| 10 * round + time) {
+            for time in times.into_iter().flatten().map(|time| 10 * round + if is_held { *time } else { time % 20 }) {
                 queue.push(time, &vec![time as u8; pushed.len() % 5], (time, pushed.len()));
                 pushed.push((time, pushed.len()));
             }
             if times.is_some() { queue.end_round() } else { queue.end() }
+            queue.hold_after(if is_held { 10 * round + 19 } else { u64::MAX });
             while let Some((bytes, (time, index))) = queue.pop() {
                 prop_assert_eq!(bytes, vec![time as u8; index % 5]);
                 popped.push((time, index));

@@ -50,6 +50,21 @@ fn a_groups_counts_become_each_members_periods() {
 }
 
 #[test]
+fn a_groups_periods_do_not_depend_on_when_user_frames_come() {
+    let mut made = MadeUp { more: Fields::READ, ..with_modules(Little) };
+    made.sample_of(1, 1, 1, 7, &[1, 100, 1], &[A, Stack::DEFERRED, 50]).sample_of(
+        1,
+        1,
+        2,
+        7,
+        &[1, 130, 1],
+        &[B],
+    );
+    let summed = sum(&made.sideband(22, 3, 7, &[&made.words(&[50, 1, A])]).file()).unwrap();
+    assert_eq!(rows(&summed), ["first a 1 100", "first b 1 30"]);
+}
+
+#[test]
 fn losses_are_counted_once() {
     let mut made = with_modules(Little);
     let (ring, summary, hardware) = (made.words(&[1, 5]), made.words(&[5]), made.words(&[2]));

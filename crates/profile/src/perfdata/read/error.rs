@@ -17,6 +17,9 @@ pub enum Error {
     /// It is the named other thing.
     #[error("it is {0}")]
     Foreign(&'static str),
+    /// A file of a directory is missing, or cannot be opened.
+    #[error("its part `{name}`: {cause}")]
+    Part { name: String, cause: io::Error },
     #[error("it is cut off at offset {offset} ({offset:#x}), before its first record")]
     CutInHeader { offset: u64 },
     #[error("it is damaged at offset {offset} ({offset:#x}): {why}")]

@@ -89,6 +89,9 @@ impl Header {
     pub(super) fn take_feature(&mut self, bit: u32, bytes: &[u8], offset: u64) -> Result<()> {
         let cursor = &mut Cursor::new(bytes, self.order);
         let parsed = match bit {
+            feature::DIRECTORY if cursor.clone().u64().is_ok_and(|version| version > 1) => {
+                return Err(Error::Foreign("part of a directory whose layout is newer than version 1"));
+            }
             feature::DIRECTORY => {
                 self.is_part_of_directory = true;
                 Ok(())

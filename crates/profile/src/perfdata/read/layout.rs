@@ -11,6 +11,7 @@ use crate::perfdata::format::{FILE_HEADER_SIZE, MAGIC, PIPE_HEADER_SIZE, SECTION
 
 /// The header from before there were features.
 const OLD_HEADER_SIZE: u64 = 72;
+const MOST_TRIES: u32 = 1000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Form {
@@ -173,17 +174,47 @@ impl<S: Read + Seek> Sections<'_, S> {
     }
 }
 
-/// Fills in `header`, and seeks to the data. Gives the data's offset, and its end if that is known.
-pub fn read_file_header(
+/// Where the records are.
+pub struct Data {
+    pub offset: u64,
+    /// Where the header says that they end, if it does.
+    pub end: Option<u64>,
+    /// How many bytes the file has from their start.
+    pub present: u64,
+}
+
+/// Reads the header and its sections, and seeks to the data.
+pub fn read_file_header(source: &mut (impl Read + Seek), order: ByteOrder) -> Result<(Header, Data)> {
+    fn front(source: &mut (impl Read + Seek)) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        source.rewind()?;
+        source.take(FILE_HEADER_SIZE).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+    // A recorder that is still running writes over the sections, and changes the header when it does.
+    for _ in 0..MOST_TRIES {
+        let (bytes, size) = (front(source)?, source.seek(SeekFrom::End(0))?);
+        let mut header = Header::new(order);
+        header.size = Some(size);
+        let data = read_sections(source, &bytes, size, &mut header);
+        if front(source)? == bytes {
+            let data = data?;
+            source.seek(SeekFrom::Start(data.offset))?;
+            return Ok((header, data));
+        }
+    }
+    Err(Error::Foreign("being written too fast to be read"))
+}
+
+fn read_sections(
     source: &mut (impl Read + Seek),
+    bytes: &[u8],
     file_size: u64,
     header: &mut Header,
-) -> Result<(u64, Option<u64>)> {
+) -> Result<Data> {
     let cut = Error::CutInHeader { offset: file_size };
     let mut sections = Sections { source, file_size };
-    let bytes =
-        sections.read(Section { offset: 0, size: FILE_HEADER_SIZE.min(file_size) }, 0)?.unwrap_or_default();
-    let Ok(file) = FileHeader::parse(&bytes, header.order) else { return Err(cut) };
+    let Ok(file) = FileHeader::parse(bytes, header.order) else { return Err(cut) };
     sections.read_events(&file, header)?;
     let data = file.data;
     if data.offset < file.size || data.offset.checked_add(data.size).is_none() {
@@ -195,6 +226,6 @@ pub fn read_file_header(
     } else if data.end() <= file_size {
         sections.read_features(&file, header)?;
     }
-    source.seek(SeekFrom::Start(data.offset))?;
-    Ok((data.offset, (data.size != 0).then_some(data.end())))
+    let end = (data.size != 0).then_some(data.end());
+    Ok(Data { offset: data.offset, end, present: file_size - data.offset })
 }

@@ -3,6 +3,7 @@
 //! Nothing is mapped: memory holds a buffer and two [rounds](crate::order) of records. What an Arm
 //! SPE or Intel BTS trace holds comes as samples of one more event.
 
+mod directory;
 mod error;
 mod features;
 mod header;
@@ -11,7 +12,9 @@ mod sorter;
 mod stream;
 mod trace;
 
-use std::fs::{self, File};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::Path;
 
@@ -32,8 +35,10 @@ const LARGEST_ROUND: usize = 128 << 20;
 const DIRECTORY_ROUND: usize = 16 << 20;
 /// A file's build ids and names follow its data, so one that comes down a pipe is held whole.
 const LARGEST_PIPED_FILE: u64 = 4 << 30;
-/// Progress is reported, and another file of a directory gets a turn, after this many records.
+/// Progress is reported after this many records.
 const BATCH: usize = 1024;
+/// Another file of a directory gets a turn after this many, which may all have to wait for their time.
+const DIRECTORY_BATCH: usize = 4;
 
 /// A recording that is open for reading.
 pub struct Reader {
@@ -65,15 +70,11 @@ impl Reader {
         if !path.is_dir() {
             return Self::from_file(File::open(path)?);
         }
-        if !path.join("data").is_file() {
-            return Err(Error::Foreign("a directory with no recording in it"));
-        }
-        let mut reader = Self::from_file(File::open(path.join("data"))?)?;
-        let parts = (0..).map(|number| path.join(format!("data.{number}")));
-        for part in parts.take_while(|part| part.is_file()) {
-            let size = fs::metadata(&part)?.len();
+        let mut reader = Self::from_file(directory::open_header(path)?)?;
+        for part in directory::open_parts(path, reader.header.is_part_of_directory)? {
+            let size = part.metadata()?.len();
             reader.header.size = reader.header.size.map(|total| total + size);
-            reader.streams.push(Stream::new(Box::new(File::open(part)?), 0, None, reader.header.order));
+            reader.streams.push(Stream::new(Box::new(part), 0, None, reader.header.order));
         }
         reader.header.is_part_of_directory = false;
         Ok(reader)
@@ -95,13 +96,19 @@ impl Reader {
         let size = source.seek(io::SeekFrom::End(0))?;
         source.rewind()?;
         let start = Start::read(&mut source)?;
-        let mut header = Header::new(start.order);
-        header.size = Some(size);
-        let (offset, end) = match start.form {
-            Form::Pipe => (Start::SIZE, None),
-            Form::File => layout::read_file_header(&mut source, size, &mut header)?,
+        let (header, source, offset, end): (_, Box<dyn Read>, _, _) = match start.form {
+            Form::Pipe => {
+                let mut header = Header::new(start.order);
+                header.size = Some(size);
+                (header, Box::new(source), Start::SIZE, None)
+            }
+            Form::File => {
+                let (header, data) = layout::read_file_header(&mut source, start.order)?;
+                // If perf ends meanwhile, what it adds is not records.
+                (header, Box::new(source.take(data.present)), data.offset, data.end)
+            }
         };
-        Ok(Self { streams: vec![Stream::new(Box::new(source), offset, end, start.order)], header })
+        Ok(Self { streams: vec![Stream::new(source, offset, end, start.order)], header })
     }
 
     /// Reads from something that cannot seek.
@@ -130,21 +137,24 @@ impl Reader {
         mut visit: impl FnMut(&Header, Step<'_>) -> Result<(), E>,
     ) -> Result<Header, E> {
         let mut sorter = Sorter::new(if self.streams.len() == 1 { LARGEST_ROUND } else { DIRECTORY_ROUND });
-        let mut outcome = Ok(());
+        let (mut outcome, mut progress) = (Ok(()), self.streams[0].offset());
+        let mut turns = BinaryHeap::from_iter((0..self.streams.len()).map(|turn| Reverse((0, turn))));
         while outcome.is_ok()
-            && let Some(turn) = self.furthest_behind()
+            && let Some(Reverse((time, turn))) = turns.pop()
         {
+            if self.streams.len() > 1 {
+                sorter.frontier = time;
+            }
+            let before = self.streams[turn].offset();
             outcome = self.read_batch(turn, &mut sorter, &mut visit)?;
-            visit(&self.header, Step::Progress(self.streams.iter().map(Stream::offset).sum()))?;
+            let stream = &self.streams[turn];
+            turns.extend((!stream.has_ended()).then_some(Reverse((stream.time, turn))));
+            progress += stream.offset() - before;
+            visit(&self.header, Step::Progress(progress))?;
         }
         sorter.end(&mut self.header, &mut visit)?;
         outcome?;
         Ok(self.header)
-    }
-
-    fn furthest_behind(&self) -> Option<usize> {
-        let open = self.streams.iter().enumerate().filter(|(_, stream)| !stream.has_ended());
-        open.min_by_key(|(_, stream)| stream.time).map(|(index, _)| index)
     }
 
     /// The outer error is the visitor's, and the inner the recording's.
@@ -156,7 +166,7 @@ impl Reader {
     ) -> Result<Result<()>, E> {
         let is_alone = self.streams.len() == 1;
         let (stream, header) = (&mut self.streams[turn], &mut self.header);
-        for _ in 0..BATCH {
+        for _ in 0..if is_alone { BATCH } else { DIRECTORY_BATCH } {
             if header.size.is_none() && stream.is_drained() {
                 visit(header, Step::Waiting)?;
             }
@@ -165,7 +175,7 @@ impl Reader {
                 && !sorter.trace.is_decoded()
                 && let Some((raw, offset)) = stream.advance_to_sample()
             {
-                stream.time = sorter.take(header, raw, offset, visit)?.unwrap_or(stream.time);
+                stream.time = sorter.take(header, raw, offset, visit)?.unwrap_or(0).max(stream.time);
                 if sorter.is_full() {
                     sorter.end_round(header, visit)?;
                 }
@@ -183,7 +193,7 @@ impl Reader {
                 if let Some(event) = sorter.trace.is_decoded().then(|| header.event_of(raw)).flatten() {
                     sorter.trace.learn(&header.events[event].format, raw, &mut header.trace_faults);
                 }
-                stream.time = sorter.take(header, raw, offset, visit)?.unwrap_or(stream.time);
+                stream.time = sorter.take(header, raw, offset, visit)?.unwrap_or(0).max(stream.time);
                 sorter.is_full()
             } else if raw.kind() == kind::FINISHED_ROUND {
                 sorter.trace.end_round();

@@ -17,11 +17,13 @@ pub struct Sorter {
     queue: Queue<Tag>,
     /// A round is ended when it takes this much memory.
     largest_round: usize,
+    /// Every file of a directory has been read up to this time.
+    pub frontier: u64,
 }
 
 impl Sorter {
     pub fn new(largest_round: usize) -> Self {
-        Self { trace: Trace::default(), queue: Queue::default(), largest_round }
+        Self { trace: Trace::default(), queue: Queue::default(), largest_round, frontier: u64::MAX }
     }
 
     /// Holds one of the kernel's records and gives its time. One that has none is visited at once.
@@ -55,6 +57,7 @@ impl Sorter {
         visit: &mut impl FnMut(&Header, Step<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         self.queue.end_round();
+        self.queue.hold_after(self.frontier);
         self.trace.note_delivery();
         self.deliver(header, visit)
     }

@@ -13,6 +13,9 @@ use crate::perfdata::format::kind;
 /// Several of the largest records, and small enough to stay in the cache.
 const BUFFER_SIZE: usize = 256 << 10;
 
+/// How much may be unpacked: to begin with, and more for each byte read. Real records shrink 3 to 30 times.
+const UNPACKED_ALLOWED: (u64, u64) = (1 << 30, 512);
+
 struct Buffer {
     bytes: Box<[u8]>,
     unread: Range<usize>,
@@ -44,6 +47,8 @@ struct Unpacker {
     input: Range<usize>,
     offset: u64,
     may_have_more: bool,
+    /// What counts against [`UNPACKED_ALLOWED`] so far.
+    unpacked: u64,
 }
 
 /// Where the record that was just passed is.
@@ -64,7 +69,7 @@ pub struct Stream {
     end: Option<u64>,
     unpacker: Option<Unpacker>,
     has_ended: bool,
-    /// The time of the last record that had one.
+    /// The latest time of a record so far.
     pub time: u64,
 }
 
@@ -217,12 +222,12 @@ impl Stream {
             let size = data.map_err(|why| Error::damaged(position.offset, why))?.len();
             input = input.start + 8..input.start + 8 + size;
         }
-        let (decoder, output) = match self.unpacker.take() {
-            Some(unpacker) => (unpacker.decoder, unpacker.output),
-            None => (Decoder::new()?, Buffer::new()),
+        let (decoder, output, unpacked) = match self.unpacker.take() {
+            Some(unpacker) => (unpacker.decoder, unpacker.output, unpacker.unpacked),
+            None => (Decoder::new()?, Buffer::new(), 0),
         };
         self.unpacker =
-            Some(Unpacker { decoder, output, input, offset: position.offset, may_have_more: true });
+            Some(Unpacker { decoder, output, input, offset: position.offset, may_have_more: true, unpacked });
         Ok(())
     }
 
@@ -231,8 +236,17 @@ impl Stream {
         let (offset, output) = (unpacker.offset, &mut unpacker.output);
         loop {
             if let Some(raw) = output.peek(self.order).map_err(|why| Error::damaged(offset, why))? {
-                let start = output.unread.start;
-                output.unread.start += raw.bytes().len();
+                let (start, size) = (output.unread.start, raw.bytes().len());
+                // Copies of an idle stack do shrink by thousands, and nothing keeps them.
+                let most = if raw.kind() == Kind::SAMPLE { 1024 } else { usize::MAX };
+                unpacker.unpacked += size.clamp(64, most) as u64;
+                if unpacker.unpacked > UNPACKED_ALLOWED.0 + UNPACKED_ALLOWED.1 * self.offset {
+                    return Err(Error::Limit {
+                        offset,
+                        what: "unpacked records: 1 GB, and 512 bytes for each byte",
+                    });
+                }
+                output.unread.start += size;
                 return Ok(Some(Position { offset, start, is_unpacked: true }));
             }
             if !unpacker.may_have_more {
