@@ -12,7 +12,7 @@ mod text;
 
 use std::ops::AddAssign;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 use pmuon::table::{counted, gather};
 use pmuon_profile::aggregate::Namer;
 use serde_json::Value;
@@ -67,7 +67,7 @@ struct Row {
 }
 
 /// A number, or `None` for one that was not recorded.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Figure {
     Count(Option<u64>),
     Share(Option<f64>),
@@ -85,11 +85,16 @@ pub struct Limits {
     pub most_rows: usize,
 }
 
-/// Adds up the sums that have the same labels.
+/// Adds up the sums that have the same labels. They keep their order, in which addresses mostly rise.
 fn group<S: AddAssign + Default>(sums: impl Iterator<Item = (Vec<Label>, S)>) -> Vec<(Vec<Label>, S)> {
-    let mut groups: HashMap<Vec<Label>, S> = HashMap::default();
-    sums.for_each(|(labels, sum)| *groups.entry(labels).or_default() += sum);
-    groups.into_iter().collect()
+    let (mut places, mut groups) = (HashMap::with_capacity(sums.size_hint().0), Vec::new());
+    for (labels, sum) in sums {
+        let place = *places.entry(labels).or_insert(groups.len());
+        groups.resize_with(places.len(), <(Vec<Label>, S)>::default);
+        groups[place].1 += sum;
+    }
+    places.into_iter().for_each(|(labels, place)| groups[place].0 = labels);
+    groups
 }
 
 impl Sheet {
@@ -106,18 +111,23 @@ impl Sheet {
         rank: impl Fn(&S) -> (f64, u64),
         figures: impl Fn(&S) -> Vec<Figure>,
     ) -> Self {
-        groups.retain(|(_, sum)| rank(sum).0 >= limits.least_share);
-        let order = |(one, a): &(Vec<Label>, S), (other, b): &(Vec<Label>, S)| {
-            let (a, b) = (rank(a), rank(b));
-            b.0.total_cmp(&a.0).then(b.1.cmp(&a.1)).then_with(|| one.cmp(other))
+        let ranks = groups.iter().enumerate().map(|(place, (_, sum))| (rank(sum), place));
+        let mut ranks = Vec::from_iter(ranks.filter(|((share, _), _)| *share >= limits.least_share));
+        let order = |&(a, one): &((f64, u64), usize), &(b, other): &((f64, u64), usize)| {
+            b.0.total_cmp(&a.0).then(b.1.cmp(&a.1)).then_with(|| groups[one].0.cmp(&groups[other].0))
         };
-        self.left_out = groups.len().saturating_sub(limits.most_rows);
+        self.left_out = ranks.len().saturating_sub(limits.most_rows);
         if self.left_out > 0 {
-            groups.select_nth_unstable_by(limits.most_rows, order);
-            groups.truncate(limits.most_rows);
+            ranks.select_nth_unstable_by(limits.most_rows, order);
+            ranks.truncate(limits.most_rows);
         }
-        groups.sort_unstable_by(order);
-        self.rows = groups.into_iter().map(|(labels, sum)| Row { figures: figures(&sum), labels }).collect();
+        // The stable sort only merges what is in order already.
+        ranks.sort_by(order);
+        let row = |(_, place): (_, usize)| {
+            let (labels, sum) = &mut groups[place];
+            Row { figures: figures(sum), labels: std::mem::take(labels) }
+        };
+        self.rows = ranks.into_iter().map(row).collect();
         self
     }
 }

@@ -41,8 +41,14 @@ fn write_sheet(out: &mut String, sheet: &Sheet, namer: &mut Namer, headings: Opt
     let (figures, labels) = (shown(&sheet.figures), shown(&sheet.labels));
     let titles = figures.iter().map(|&at| sheet.figures[at]).chain(labels.iter().map(|&at| sheet.labels[at]));
     let mut cells = Vec::from_iter(titles.map(|column| column.heading.to_owned()));
+    let (width, mut above) = (cells.len(), None);
+    cells.reserve(width * sheet.rows.len());
     for row in &sheet.rows {
-        cells.extend(figures.iter().map(|&at| figure(row.figures[at])));
+        // Most rows of a long table have the figures of the one above, and copying is quicker than rounding.
+        match above.replace(&row.figures) == Some(&row.figures) {
+            true => cells.extend_from_within(cells.len() - width..cells.len() - labels.len()),
+            false => cells.extend(figures.iter().map(|&at| figure(row.figures[at]))),
+        }
         cells.extend(labels.iter().map(|&at| {
             let text = row.labels[at].text(namer);
             if let std::borrow::Cow::Owned(spelled_out) = printable(&text) { spelled_out } else { text }
