@@ -6,6 +6,7 @@ mod catalog;
 mod compare;
 mod control;
 mod doctor;
+mod draft;
 mod encode;
 mod failure;
 mod grid;
@@ -34,6 +35,11 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::failure::Failure;
+
+const BINARY_SHRANK: &str = "\
+error: a binary or debug file was truncated, or its disk failed, while it was being read
+  fix: run this again when nothing is writing over it
+";
 
 /// Counts CPU performance events on Linux, and says how far each number can be trusted.
 #[derive(Parser)]
@@ -96,6 +102,9 @@ fn main() -> ExitCode {
             return ExitCode::from(if has_workload { supervisor::FAILED } else { error.exit_code() as u8 });
         }
     };
+    if matches!(job, Job::Report(_) | Job::Script(_) | Job::Merge(_)) {
+        pmuon::FileMap::exit_on_failure(BINARY_SHRANK, 1);
+    }
     let done = match job {
         Job::Stat(flags) => return finish(stat::run(*flags), supervisor::status_for),
         Job::Record(flags) => return finish(record::run(*flags), supervisor::status_for),

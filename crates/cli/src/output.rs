@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
 
+use crate::draft::Draft;
 use crate::failure::{Failure, Result};
 use crate::text::{Palette, printable};
 
@@ -35,6 +36,8 @@ pub struct Output {
     must_truncate: bool,
     /// A file that we made and have not written to.
     unused: Option<PathBuf>,
+    /// What `file` is to replace, if it is a draft.
+    draft: Option<Draft>,
     closed: bool,
     failure: Option<io::Error>,
 }
@@ -57,6 +60,18 @@ impl Output {
         Self::new(copy.map(File::from), place.to_owned())
     }
 
+    /// For a result that is of use only whole. A file is as it was until [`finish`](Self::finish) succeeds.
+    pub fn open_whole(path: Option<&Path>, default: Stream) -> Result<Self> {
+        let mut output = Self::open(path, false, default)?;
+        if let Some((draft, file)) =
+            path.filter(|_| output.must_truncate).and_then(|path| Draft::beside(path, &output.file))
+        {
+            let _ = output.unused.take().map(fs::remove_file);
+            (output.draft, output.file) = (Some(draft), file);
+        }
+        Ok(output)
+    }
+
     fn open_file(path: &Path, append: bool) -> Result<Self> {
         let is_new = path.symlink_metadata().is_err();
         let file = OpenOptions::new().write(true).create(true).truncate(false).append(append).open(path);
@@ -76,6 +91,7 @@ impl Output {
                     is_file,
                     must_truncate: false,
                     unused: None,
+                    draft: None,
                     closed: false,
                     failure: None,
                 })
@@ -149,6 +165,9 @@ impl Output {
 
     /// Fails if any write did.
     pub fn finish(mut self) -> Result<()> {
+        if let Some(draft) = self.draft.take().filter(|_| !self.must_truncate && self.failure.is_none()) {
+            self.failure = draft.publish(&self.file).err();
+        }
         self.failure
             .take()
             .map_or(Ok(()), |source| Err(Failure::Output { place: self.place.clone(), source }))

@@ -1,9 +1,9 @@
 //! What `report` and `script` share: the recording to read, the samples to take, and where to write.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -13,7 +13,7 @@ use pmuon_profile::perfdata::read::{self, Header, Reader};
 use pmuon_profile::replay::{Filter, Options};
 
 use crate::failure::{Failure, Result};
-use crate::output::{Output, Stream, is_same_file};
+use crate::output::{Output, Stream};
 use crate::text::{DOUBTFUL, Palette, printable};
 
 const DEFAULT_NAME: &str = "perf.data";
@@ -101,7 +101,7 @@ impl RecordingFlags {
         }
         let place = Place("standard input".into());
         let file = stdin().map_err(|error| place.failure(error.into()))?;
-        self.refuse_to_overwrite(&file)?;
+        self.refuse_to_overwrite(file.metadata())?;
         if is_pipe(&file) {
             outlast_ctrl_c()?;
         }
@@ -118,11 +118,13 @@ impl RecordingFlags {
 
     fn open_path(&self, path: &Path) -> Result<Source> {
         let place = Place(format!("`{}`", printable(&path.to_string_lossy())));
-        if path.is_file()
-            && let Ok(file) = File::open(path)
-        {
-            self.refuse_to_overwrite(&file)?;
+        // perf's directories have a file for each CPU.
+        let parts = path.read_dir().into_iter().flatten().flatten();
+        let parts = parts.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"data"));
+        for file in parts.map(|entry| entry.path()).chain([path.to_owned()]) {
+            self.refuse_to_overwrite(file.metadata())?;
         }
+        pmuon::raise_descriptor_limit();
         match Reader::open(path) {
             Ok(reader) => Ok(Source { reader, place }),
             Err(read::Error::Io(error))
@@ -138,8 +140,12 @@ impl RecordingFlags {
         }
     }
 
-    fn refuse_to_overwrite(&self, input: &File) -> Result<()> {
-        match self.output.as_deref().filter(|output| output.is_file() && is_same_file(output, input.as_fd()))
+    fn refuse_to_overwrite(&self, input: io::Result<Metadata>) -> Result<()> {
+        let identity = |file: io::Result<Metadata>| {
+            file.ok().filter(Metadata::is_file).map(|file| (file.dev(), file.ino()))
+        };
+        let input = identity(input);
+        match self.output.as_deref().filter(|output| input.is_some() && identity(output.metadata()) == input)
         {
             Some(output) => {
                 Err(Failure::Usage(format!("-o would overwrite the recording, `{}`", output.display())))
@@ -149,7 +155,16 @@ impl RecordingFlags {
     }
 
     pub fn open_output(&self) -> Result<Output> {
-        Output::open(self.output.as_deref(), false, Stream::Out)
+        Output::open_whole(self.output.as_deref(), Stream::Out)
+    }
+
+    /// Lines from a pipe cannot be made again, so they go into the file as they come.
+    pub fn open_output_for_lines(&self) -> Result<Output> {
+        let input = self.path().map_or_else(|| stdin()?.metadata(), Path::metadata);
+        match input.is_ok_and(|input| !input.is_file() && !input.is_dir()) {
+            true => Output::open(self.output.as_deref(), false, Stream::Out),
+            false => self.open_output(),
+        }
     }
 
     /// Whether a flag was given that makes sense only for samples.

@@ -53,7 +53,7 @@ pub struct Flags {
 }
 
 pub fn run(flags: Flags) -> Result<()> {
-    let mut output = flags.recording.open_output()?;
+    let mut output = flags.recording.open_output_for_lines()?;
     let Source { reader, place } = flags.recording.open()?;
     flags.recording.check(reader.header())?;
     let mut options = flags.recording.options();
@@ -75,7 +75,7 @@ pub fn run(flags: Flags) -> Result<()> {
     if let Ok(ending) = &ending {
         script.begin(&ending.header);
     }
-    // What came before any damage is printed too. If that is nothing, an old output file is kept.
+    // What came before any damage is printed too. A draft is then thrown away.
     let flushed = if ending.is_ok() || !script.printer.text.is_empty() { script.flush() } else { Ok(()) };
     let Script { printer, progress, .. } = script;
     drop(progress);

@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::functions::{Function, Role, distinct_id, process_names};
+use super::text::write_inert_json;
 use crate::Profile;
 use crate::interner::Interner;
 use crate::profile::{Module, Moment};
@@ -50,12 +51,11 @@ pub(super) fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     let start = tracks.values().map(|moments| moments[0].time_ns).min().unwrap_or(0);
 
     let libraries = Vec::from_iter(profile.modules.iter().map(library));
-    write!(
-        out,
-        r#"{{"meta":{},"libs":{},"pages":[],"counters":[],"threads":["#,
-        meta(profile, tracks.values()),
-        json!(libraries)
-    )?;
+    out.write_all(br#"{"meta":"#)?;
+    write_inert_json(out, &meta(profile, tracks.values()))?;
+    out.write_all(br#","libs":"#)?;
+    write_inert_json(out, &libraries)?;
+    out.write_all(br#","pages":[],"counters":[],"threads":["#)?;
     let process_names = process_names(&profile.threads);
     let mut uses_of_tid = HashMap::<_, u32>::default();
     for (index, (&(event, thread), moments)) in tracks.iter().enumerate() {
@@ -91,7 +91,7 @@ pub(super) fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
                 .then(|| moments.iter().map(|moment| moment.weight as f64 / 1e3).collect()),
         };
         out.write_all(if index == 0 { b"" } else { b"," })?;
-        serde_json::to_writer(&mut *out, &tables.into_track(header, samples))?;
+        write_inert_json(out, &tables.into_track(header, samples))?;
     }
     out.write_all(b"]}\n")
 }

@@ -4,11 +4,10 @@ use std::borrow::Cow;
 use std::io::{self, Write};
 
 use serde::Serialize;
-use serde_json::ser::{Formatter, Serializer};
 use serde_json::{Value, json};
 
 use super::functions::{Function, Role, distinct_id, hues, process_names};
-use super::text::{Markup, heading, printable, without_generics};
+use super::text::{Markup, heading, printable, without_generics, write_inert_json};
 use super::tree::Tree;
 use crate::Profile;
 
@@ -28,7 +27,7 @@ pub(super) fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
         match part {
             "title" => write!(out, "{}", Markup(heading(&profile.title)))?,
             "style" => out.write_all(STYLE.as_bytes())?,
-            "data" => Data::new(profile).serialize(&mut Serializer::with_formatter(&mut *out, InScript))?,
+            "data" => write_inert_json(out, &Data::new(profile))?,
             "scripts" => SCRIPTS.iter().try_for_each(|script| out.write_all(script.as_bytes()))?,
             text => out.write_all(text.as_bytes())?,
         }
@@ -117,15 +116,4 @@ fn small_tables(profile: &Profile, processes: &[&str]) -> Value {
         "threads": Vec::from_iter(threads),
         "modules": Vec::from_iter(modules),
     })
-}
-
-/// JSON with no `<`, so that no string can end the element that holds it.
-struct InScript;
-
-impl Formatter for InScript {
-    fn write_string_fragment<W: ?Sized + Write>(&mut self, out: &mut W, fragment: &str) -> io::Result<()> {
-        let mut parts = fragment.split('<');
-        out.write_all(parts.next().unwrap_or_default().as_bytes())?;
-        parts.try_for_each(|part| write!(out, "\\u003c{part}"))
-    }
 }

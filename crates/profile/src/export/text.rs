@@ -2,8 +2,11 @@
 
 use std::borrow::Cow;
 use std::fmt::{self, Write};
+use std::io;
 
 pub use pmuon::table::printable;
+use serde::Serialize;
+use serde_json::ser::{Formatter, Serializer};
 
 /// Text for an element or an attribute, in XML or HTML.
 pub(super) struct Markup<'a>(pub &'a str);
@@ -17,6 +20,28 @@ impl fmt::Display for Markup<'_> {
             '"' => out.write_str("&quot;"),
             _ => out.write_char(letter),
         })
+    }
+}
+
+/// JSON with no `<` to end the element that holds it, and no control character for a terminal to obey.
+pub(super) fn write_inert_json(out: &mut impl io::Write, value: &impl Serialize) -> io::Result<()> {
+    Ok(value.serialize(&mut Serializer::with_formatter(out, Inert))?)
+}
+
+struct Inert;
+
+impl Formatter for Inert {
+    fn write_string_fragment<W: ?Sized + io::Write>(
+        &mut self,
+        out: &mut W,
+        mut rest: &str,
+    ) -> io::Result<()> {
+        while let Some((at, letter)) = rest.char_indices().find(|&(_, c)| c == '<' || c.is_control()) {
+            out.write_all(&rest.as_bytes()[..at])?;
+            write!(out, "\\u{:04x}", u32::from(letter))?;
+            rest = &rest[at + letter.len_utf8()..];
+        }
+        out.write_all(rest.as_bytes())
     }
 }
 

@@ -2,9 +2,11 @@
 
 mod branches;
 mod corpus;
+mod faults;
 mod hardware_corpus;
 mod like_perf;
 mod memory;
+mod strangers;
 mod streams;
 mod traces;
 mod views;
@@ -17,6 +19,18 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::support::{Outcome, Run, binary};
+
+/// Each way to show samples.
+const FORMS: [&str; 8] = [
+    "script",
+    "report",
+    "report --format json",
+    "report --format folded",
+    "report --format svg",
+    "report --format html",
+    "report --format pprof",
+    "report --format firefox",
+];
 
 /// A recording, and a home directory that keeps perf's caches and settings out of the tests.
 struct Recording {

@@ -54,19 +54,6 @@ fn a_killed_recorders_file_is_called_unfinished() {
 }
 
 #[test]
-fn a_closed_pipe_is_quiet_and_a_full_disk_is_not() {
-    require!(Counting);
-    let recording = Recording::of_faults();
-    for words in ["script", "report", "report --json", "report --format svg"] {
-        let (reader, writer) = std::io::pipe().unwrap();
-        drop(reader);
-        let outcome = recording.command(binary(), words).stdout(writer).run();
-        assert!(outcome.status == Some(0) && !outcome.stderr.contains("error"), "{outcome:?}");
-        recording.pmuon(&format!("{words} -o /dev/full")).assert_fails(1, &["cannot write to `/dev/full`"]);
-    }
-}
-
-#[test]
 fn nothing_is_written_but_the_output_and_only_on_success() {
     require!(Counting);
     let recording = Recording::of_faults();

@@ -1,0 +1,49 @@
+//! A result that takes a file's place only when it is whole.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, Seek};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{MetadataExt, fchown};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, CWD, linkat};
+
+/// Where a draft is bound. The draft has no name until then, so no kill can leave it behind.
+pub struct Draft {
+    path: PathBuf,
+    older: Metadata,
+    /// Whether others know the file by another link or by a descriptor, and would not see a new one.
+    is_shared: bool,
+}
+
+impl Draft {
+    /// An empty file beside `older`, which was opened as `path`, unless its directory takes none.
+    pub fn beside(path: &Path, older: &File) -> Option<(Self, File)> {
+        let is_descriptor = path.parent()?.canonicalize().is_ok_and(|parent| parent.starts_with("/proc"));
+        let (path, older) = (path.canonicalize().ok()?, older.metadata().ok()?);
+        path.metadata().ok().filter(|named| (named.dev(), named.ino()) == (older.dev(), older.ino()))?;
+        let file = tempfile::tempfile_in(path.parent()?).ok()?;
+        Some((Self { path, is_shared: is_descriptor || older.nlink() > 1, older }, file))
+    }
+
+    pub fn publish(self, mut file: &File) -> io::Result<()> {
+        if !self.is_shared && self.rename(file).is_ok() {
+            return Ok(());
+        }
+        // The place is a mount point or another user's, or the file system cannot name a draft.
+        file.rewind()?;
+        io::copy(&mut file, &mut File::create(&self.path)?).map(drop)
+    }
+
+    fn rename(&self, file: &File) -> io::Result<()> {
+        fchown(file, Some(self.older.uid()), Some(self.older.gid()))?;
+        file.set_permissions(self.older.permissions())?;
+        let descriptor = format!("/proc/self/fd/{}", file.as_raw_fd());
+        let link = |name: &Path| Ok(linkat(CWD, &descriptor, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
+        link(&self.path).or_else(|_: io::Error| {
+            let directory = self.path.parent().expect("a file has a directory");
+            let named = tempfile::Builder::new().make_in(directory, link)?.into_temp_path();
+            fs::rename(&named, &self.path)
+        })
+    }
+}
