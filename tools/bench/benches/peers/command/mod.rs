@@ -8,6 +8,7 @@ mod merge;
 pub mod process;
 mod record;
 mod report;
+mod report_wide;
 mod serve;
 pub mod sleepers;
 mod stat;
@@ -77,6 +78,7 @@ pub fn on_host(table: &mut Table) -> Result<()> {
     });
     merge::add_rows(table);
     report::add_rows(table);
+    report_wide::add_rows(table);
     frames::add_rows(table);
     Ok(())
 }

@@ -42,7 +42,7 @@ for _ in range(4): threading.Thread(target=work).start()'
 
 pub struct Recording {
     pub folder: TempDir,
-    samples: f64,
+    pub samples: f64,
 }
 
 impl Recording {
@@ -88,7 +88,8 @@ impl Recording {
     }
 
     fn race(&self, rounds: usize, own: &str, perfs: &str) -> Figures<2> {
-        interleave(rounds, &[Tool::Pmuon, Tool::Perf], |tool| match tool {
+        let tools: &[Tool] = if perfs.is_empty() { &[Tool::Pmuon] } else { &[Tool::Pmuon, Tool::Perf] };
+        interleave(rounds, tools, |tool| match tool {
             Tool::Pmuon => self.measure(&format!("\"$PMUON_BIN\" {own}")),
             _ if perfs == PERFS_FLAME_GRAPH => {
                 process::find("inferno-flamegraph").and_then(|_| self.measure(perfs))
@@ -99,18 +100,20 @@ impl Recording {
 }
 
 /// One row for the time and one for the memory.
-struct Job {
-    name: &'static str,
-    own: &'static str,
-    perfs: &'static str,
-    rounds: usize,
-    targets: [&'static [Target]; 2],
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub name: &'a str,
+    pub own: &'a str,
+    /// Nothing, if perf has no such output or would take minutes.
+    pub perfs: &'a str,
+    pub rounds: usize,
+    pub targets: [&'a [Target]; 2],
 }
 
 /// It shows no inlined functions.
-const PERFS_FLAME_GRAPH: &str = "perf script | inferno-collapse-perf | inferno-flamegraph";
+pub const PERFS_FLAME_GRAPH: &str = "perf script | inferno-collapse-perf | inferno-flamegraph";
 
-const ON_FRAME_POINTERS: [Job; 5] = [
+pub const ON_FRAME_POINTERS: [Job<'_>; 5] = [
     Job {
         name: "`report`, flat",
         own: "report",
@@ -149,7 +152,7 @@ const ON_FRAME_POINTERS: [Job; 5] = [
 ];
 
 /// Without inlined functions on either side: perf starts a program to find them, which would flatter us.
-const ON_STACK_COPIES: [Job; 1] = [Job {
+const ON_STACK_COPIES: [Job<'_>; 1] = [Job {
     name: "`report`, DWARF file",
     own: "report --children -g --no-inline",
     perfs: "perf report --stdio --children --sort dso,sym --no-inline",
@@ -158,13 +161,13 @@ const ON_STACK_COPIES: [Job; 1] = [Job {
 }];
 
 /// Both sides print every row.
-const fn on_branches(name: &'static str) -> [Job; 1] {
+const fn on_branches(name: &'static str) -> [Job<'static>; 1] {
     let (own, perfs) = ("report -b --percent-limit 0", "perf report -b --stdio --no-children -g none");
     [Job { name, own, perfs, rounds: 5, targets: [&[Target::Lead(4.0)], &[]] }]
 }
 
 /// Each side's usual view. `perf mem report` runs this command.
-const fn on_addresses(name: &'static str) -> [Job; 1] {
+const fn on_addresses(name: &'static str) -> [Job<'static>; 1] {
     let (own, perfs) = ("report --mem", "perf report --mem-mode --stdio");
     [Job { name, own, perfs, rounds: 5, targets: [&[Target::Lead(4.0)], &[]] }]
 }
@@ -181,9 +184,15 @@ pub fn add_rows(table: &mut Table) {
     ] {
         add_jobs(table, &jobs, || Recording::from_corpus(name, samples));
     }
-    add_jobs(table, &on_addresses("`report --mem`, page faults"), || {
-        Recording::make("-e page-faults -c 1 -d -m 2048", FAULTS, 0)
-    });
+    let [usual] = on_addresses("`report --mem`, page faults");
+    let by_address = Job {
+        name: "`report --mem`, by address",
+        own: "report --mem --sort sym,address",
+        perfs: "perf report --mem-mode --stdio --sort sym,symbol_daddr",
+        rounds: 2,
+        ..usual
+    };
+    add_jobs(table, &[usual, by_address], || Recording::make("-e page-faults -c 1 -d -m 2048", FAULTS, 0));
     let lines = [
         Line { name: "`report` of a longer run, samples", unit: "times", targets: &[] },
         Line { name: "`report` of a longer run, memory", unit: "times", targets: &[Target::AtMost(2.0)] },
@@ -198,7 +207,7 @@ pub fn add_rows(table: &mut Table) {
     });
 }
 
-fn add_jobs(table: &mut Table, jobs: &[Job], make: impl Fn() -> Result<Recording>) {
+pub fn add_jobs(table: &mut Table, jobs: &[Job<'_>], make: impl Fn() -> Result<Recording>) {
     let recording = OnceCell::new();
     let recording = || {
         let made = recording.get_or_init(&make).as_ref();
