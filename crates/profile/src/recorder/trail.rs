@@ -12,7 +12,8 @@ use std::time::{Duration, UNIX_EPOCH};
 use pmuon::record::Mmap;
 use pmuon::sample::Clock;
 
-use crate::symbols::{Image, open_regular};
+use crate::regular::open_regular;
+use crate::symbols::Image;
 
 /// What tells a file from any other.
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -14,6 +14,7 @@ use typed_arena::Arena;
 
 use super::demangle::demangle;
 use super::search::Search;
+use super::units::{self, Home, UnitIndex};
 use super::{Image, SourceFrame};
 use crate::parallel::run_all;
 
@@ -29,13 +30,16 @@ const UNUSED: [SectionId; 6] = [
     SectionId::DebugTypes,
 ];
 
-/// Parsed units take as much memory as their bytes, so this many bytes of them are dealt with at a time.
-const PART: usize = 16 << 20;
+pub(super) struct DebugInfo {
+    source: Arc<Source>,
+    /// All units, parsed when first wanted.
+    whole: Option<Option<Lookup>>,
+}
 
-/// What all parts share.
 struct Source {
     sections: DwarfSections<Image>,
     supplement: Option<DwarfSections<Image>>,
+    package: Option<Image>,
     endian: RunTimeEndian,
     /// Where the binary is, since split files may have moved with it.
     binary_path: PathBuf,
@@ -45,7 +49,7 @@ struct Source {
 }
 
 self_cell::self_cell! {
-    pub(super) struct DebugInfo {
+    struct Lookup {
         owner: (Arc<Source>, Arena<Image>),
         #[not_covariant]
         dependent: Parsed,
@@ -68,7 +72,10 @@ impl DebugInfo {
         if !file.has_debug_symbols() || file.kind() == object::ObjectKind::Relocatable {
             return None;
         }
+        let mut package_path = binary_path.as_os_str().to_owned();
+        package_path.push(".dwp");
         let mut source = Source {
+            package: Image::open(package_path.as_ref()).ok(),
             sections: expand_all(image)?,
             supplement: search.supplement(&file, image_path).and_then(|supplement| expand_all(&supplement)),
             endian: endian(&file),
@@ -77,71 +84,74 @@ impl DebugInfo {
             discarded_end: 0,
         };
         source.discarded_end = discarded_end(&source.dwarf()).unwrap_or(0);
-        Self::parse(source.into())
-    }
-
-    fn parse(source: Arc<Source>) -> Option<Self> {
-        let parsed = Self::try_new((source, Arena::new()), |(source, arena)| {
-            let mut package_path = source.binary_path.as_os_str().to_owned();
-            package_path.push(".dwp");
-            let package = Image::open(package_path.as_ref()).ok().and_then(|package| {
-                let empty = Reader::new(&[], source.endian);
-                DwarfPackage::load(sections(&package, arena, SectionId::dwo_name).ok()?, empty).ok()
-            });
-            let context = Context::from_dwarf(source.dwarf())?;
-            Ok::<_, gimli::Error>(Parsed { context, package, source, names: HashMap::default() })
-        });
-        parsed.ok()
-    }
-
-    /// The [`frames`](Self::frames) of each address and function.
-    pub fn frames_of_all(&mut self, wanted: Vec<(u64, Option<Arc<str>>)>) -> Vec<Vec<SourceFrame>> {
-        let source = Arc::clone(&self.borrow_owner().0);
-        let parts = source.parts(wanted.iter().map(|&(address, _)| address));
-        if parts.len() < 2 {
-            return wanted.into_iter().map(|(address, function)| self.frames(address, function)).collect();
-        }
-        let found = run_all(parts, |part| {
-            let mut own = Self::parse(Arc::clone(&source))?;
-            let find = |index: usize| (index, own.frames(wanted[index].0, wanted[index].1.clone()));
-            Some(Vec::from_iter(part.into_iter().map(find)))
-        });
-        let mut all = vec![Vec::new(); wanted.len()];
-        found.into_iter().flatten().flatten().for_each(|(index, frames)| all[index] = frames);
-        all
+        Some(Self { source: source.into(), whole: None })
     }
 
     /// The calls at `address`, innermost first. The outermost is named `function`, if that is given.
     pub fn frames(&mut self, address: u64, function: Option<Arc<str>>) -> Vec<SourceFrame> {
-        let found =
-            self.with_dependent_mut(|(_, arena), parsed| parsed.find(address, function.as_ref(), arena));
-        found
-            .filter(|frames| !frames.is_empty())
-            .unwrap_or_else(|| Vec::from_iter(function.map(SourceFrame::named)))
+        let whole = self.whole.get_or_insert_with(|| Lookup::parse(&self.source, None));
+        frames(whole.as_mut(), address, function)
+    }
+
+    /// The same for each address and function. A parsed unit is as large as its bytes, so each is parsed
+    /// on its own, on one of several threads, and then freed.
+    pub fn frames_of_all(&mut self, wanted: Vec<(u64, Option<Arc<str>>)>) -> Vec<Vec<SourceFrame>> {
+        let source = &self.source;
+        let is_one_file = source.supplement.is_none() && source.package.is_none();
+        let index = is_one_file.then(|| UnitIndex::read(&source.dwarf()).ok()).flatten().unwrap_or_default();
+        let mut by_home = BTreeMap::<_, Vec<_>>::new();
+        for (place, &(address, _)) in wanted.iter().enumerate() {
+            by_home.entry(index.home(address)).or_default().push(place);
+        }
+        let found = run_all(Vec::from_iter(by_home), |(home, places)| {
+            let mut lookup = match home {
+                Home::Unit(offset) => Some(Lookup::parse(source, Some(offset))?),
+                Home::Nowhere => None,
+                Home::Unknown => return None,
+            };
+            let find =
+                |place: usize| (place, frames(lookup.as_mut(), wanted[place].0, wanted[place].1.clone()));
+            Some(Vec::from_iter(places.into_iter().map(find)))
+        });
+        let mut all = vec![None; wanted.len()];
+        found.into_iter().flatten().flatten().for_each(|(place, frames)| all[place] = Some(frames));
+        let all = all.into_iter().zip(wanted);
+        all.map(|(frames, (address, function))| frames.unwrap_or_else(|| self.frames(address, function)))
+            .collect()
+    }
+}
+
+fn frames(lookup: Option<&mut Lookup>, address: u64, function: Option<Arc<str>>) -> Vec<SourceFrame> {
+    let found = lookup.and_then(|lookup| {
+        lookup.with_dependent_mut(|(_, arena), parsed| parsed.find(address, function.as_ref(), arena))
+    });
+    found
+        .filter(|frames| !frames.is_empty())
+        .unwrap_or_else(|| Vec::from_iter(function.map(SourceFrame::named)))
+}
+
+impl Lookup {
+    /// Of every unit, or only of the one at an offset.
+    fn parse(source: &Arc<Source>, unit: Option<usize>) -> Option<Self> {
+        let parsed = Self::try_new((Arc::clone(source), Arena::new()), |(source, arena)| {
+            let package = source.package.as_ref().and_then(|package| {
+                let empty = Reader::new(&[], source.endian);
+                DwarfPackage::load(sections(package, arena, SectionId::dwo_name).ok()?, empty).ok()
+            });
+            let dwarf = match unit {
+                Some(offset) => units::alone(source.dwarf(), offset).ok_or(())?,
+                None => source.dwarf(),
+            };
+            let context = Context::from_dwarf(dwarf).map_err(drop)?;
+            Ok::<_, ()>(Parsed { context, package, source, names: HashMap::default() })
+        });
+        parsed.ok()
     }
 }
 
 impl Source {
     fn dwarf(&self) -> Dwarf<Reader<'_>> {
         self.sections.borrow_with_sup(self.supplement.as_ref(), |section| Reader::new(section, self.endian))
-    }
-
-    /// The places of `addresses`, grouped by where their units are. Without an index, they are one group.
-    fn parts(&self, addresses: impl Iterator<Item = u64>) -> Vec<Vec<usize>> {
-        let (mut starts, mut headers) = (Vec::new(), self.dwarf().debug_aranges.headers());
-        while let Ok(Some(header)) = headers.next() {
-            let (part, mut entries) = (header.debug_info_offset().0 / PART, header.entries());
-            while let Ok(Some(entry)) = entries.next() {
-                starts.push((entry.address(), part));
-            }
-        }
-        starts.sort_unstable();
-        let mut parts = BTreeMap::<_, Vec<_>>::new();
-        for (index, address) in addresses.enumerate() {
-            let below = &starts[..starts.partition_point(|&(start, _)| start <= address)];
-            parts.entry(below.last().map_or(0, |&(_, part)| part)).or_default().push(index);
-        }
-        parts.into_values().collect()
     }
 }
 

@@ -20,6 +20,7 @@ mod named;
 mod plt;
 mod search;
 mod table;
+mod units;
 mod variables;
 
 use std::os::unix::fs::MetadataExt;
@@ -234,8 +235,8 @@ impl Symbols {
         elf.variable(address)
     }
 
-    /// The [`frames`](Self::frames) of each offset. Large debug information is read in parts, side by side.
-    pub(crate) fn frames_of_all(&mut self, offsets: &[u64]) -> Vec<Vec<SourceFrame>> {
+    /// The [`frames`](Self::frames) of each offset. This is quicker and smaller than asking for each.
+    pub fn frames_of_all(&mut self, offsets: &[u64]) -> Vec<Vec<SourceFrame>> {
         let addresses = Vec::from_iter(offsets.iter().map(|&offset| self.address(offset)));
         match &mut self.source {
             Source::Elf(elf) => elf.frames_of_all(&addresses),

@@ -60,6 +60,20 @@ fn split_dwarf_is_read_loose_and_packed() {
 }
 
 #[test]
+fn a_later_unit_is_read_alone_or_with_those_that_it_refers_to() {
+    for compiler in ["cc", "cc -flto"] {
+        let Some(fixture) = Fixture::build("cc") else { return };
+        fs::write(fixture.path("first.c"), "int first(int number) { return number + 1; }").unwrap();
+        fixture.run(&format!("{compiler} -O1 -g -rdynamic first.c fixture.c -o two")).unwrap();
+        let mut symbols = crate::support::open(&fixture.path("two"), &[]).unwrap();
+        let offsets = Vec::from_iter(0..fixture.path("two").metadata().unwrap().len());
+        let together = symbols.frames_of_all(&offsets);
+        assert!(together.iter().flatten().any(|frame| &*frame.function == "inner"), "{compiler}");
+        assert!(offsets.iter().map(|&offset| symbols.frames(offset)).eq(together), "{compiler}");
+    }
+}
+
+#[test]
 fn a_shared_supplement_is_read() {
     check("cc", "cp program twin; dwz -m common.debug program twin");
 }

@@ -79,6 +79,7 @@ impl Fixture {
     pub fn assert_frames(&self, symbols: &mut Symbols) {
         for (mark, functions) in [(INLINED, &["inner", "unexported"][..]), (EXPORTED, &["exported"])] {
             let frames = symbols.frames(self.offset(mark));
+            assert_eq!(symbols.frames_of_all(&[u64::MAX, self.offset(mark)]), [Vec::new(), frames.clone()]);
             let line =
                 |function| SOURCE.lines().position(|line| line.ends_with(&format!("line: {function} */")));
             let expected =
