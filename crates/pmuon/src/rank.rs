@@ -45,10 +45,13 @@ pub struct Rank {
 impl Rank {
     /// This process's rank, by the environment. `None` if no launcher started it.
     pub fn current() -> Option<Self> {
-        Self::from_variables(variable).ok().flatten()
+        Self::from_variables(variable, hydra_launch).ok().flatten()
     }
 
-    fn from_variables(get: impl Fn(&str) -> Option<String>) -> io::Result<Option<Self>> {
+    fn from_variables(
+        get: impl Fn(&str) -> Option<String>,
+        hydra_launch: fn() -> Option<String>,
+    ) -> io::Result<Option<Self>> {
         let is_from_srun = || get("PMIX_NAMESPACE").is_some_and(|name| name.starts_with("slurm."));
         let applies = |name: &str| match name {
             // Other programs use so plain a name too.
@@ -73,6 +76,7 @@ impl Rank {
             Some(step) => Some(format!("{}.{step}", get("SLURM_JOB_ID")?)),
             None => get("SLURM_JOB_ID"),
         };
+        let of_any = || JOBS.split(' ').find_map(&get).or_else(step);
         Ok(Some(Self {
             rank,
             ranks: ranks.and_then(|text| text.parse().ok()).filter(|&ranks| ranks > rank),
@@ -80,7 +84,11 @@ impl Rank {
             // Ranks that the user numbers may be jobs of their own, as in a job array.
             job: match name {
                 "PMUON_RANK" => get("PMUON_JOB"),
-                _ => JOBS.split(' ').find_map(&get).or_else(step),
+                "MV2_COMM_WORLD_RANK" | "PMI_RANK" | "PMI_ID" => {
+                    let own = || get("I_MPI_HYDRA_UUID").or_else(|| get("MPIRUN_ID")).or_else(hydra_launch);
+                    get("PMUON_JOB").or_else(own).or_else(|| get("PMI_JOBID")).or_else(of_any)
+                }
+                _ => of_any(),
             },
         }))
     }
@@ -103,7 +111,7 @@ impl fmt::Display for Rank {
 /// In a job of several ranks, a pattern with neither `%r` nor both `%h` and `%p` gets the rank
 /// before its extension, so that no two ranks share a file. `-`, devices and pipes stay as they are.
 pub fn output_path(pattern: &Path) -> io::Result<PathBuf> {
-    let rank = Rank::from_variables(variable)?;
+    let rank = Rank::from_variables(variable, || None)?;
     let expand = |pattern: &Path| expand(pattern, rank.as_ref(), std::process::id());
     if let Some(parent) = pattern.parent()
         && let (folder, uses) = expand(parent)
@@ -175,6 +183,21 @@ pub(crate) fn is_stream(path: &Path) -> bool {
         || path.metadata().is_ok_and(|found| !found.is_file())
 }
 
+/// MPICH puts no name in the environment. But on each host its ranks descend from a proxy, whose
+/// arguments have the port that `mpiexec` took for this launch.
+fn hydra_launch() -> Option<String> {
+    let parent = |pid: &String| {
+        let status = String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/status")).ok()?).into_owned();
+        status.lines().find_map(|line| line.strip_prefix("PPid:")).map(|pid| pid.trim().to_owned())
+    };
+    std::iter::successors(parent(&"self".into()), parent).find_map(|pid| {
+        let line = fs::read_to_string(format!("/proc/{pid}/cmdline")).ok()?;
+        let after = |flag| line.split('\0').skip_while(|word| *word != flag).nth(1);
+        // Each call of `MPI_Comm_spawn` starts another group, whose ranks count from 0 again.
+        Some(format!("{}/{}", after("--control-port")?, after("--pgid")?))
+    })
+}
+
 fn is_batch_script(get: impl Fn(&str) -> Option<String>) -> bool {
     get("SLURM_STEP_ID").is_none() && get("SLURM_JOB_ID").is_some()
 }
@@ -192,11 +215,12 @@ mod tests {
     use super::*;
 
     fn rank_in(environment: &str) -> io::Result<Option<Rank>> {
-        Rank::from_variables(|name| {
+        let get = |name: &str| {
             environment
                 .split(' ')
                 .find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
-        })
+        };
+        Rank::from_variables(get, || None)
     }
 
     #[test]
@@ -209,6 +233,7 @@ mod tests {
                 (9, Some(64), "5"),
             ),
             ("PMI_RANK=9 PMI_SIZE=64", (9, Some(64), "77")),
+            ("PMI_RANK=9 PMI_SIZE=64 I_MPI_HYDRA_UUID=9d26", (9, Some(64), "9d26")),
             ("PMIX_RANK=1 PMIX_NAMESPACE=slurm.pmix.77.2", (1, Some(2), "slurm.pmix.77.2")),
             ("PMIX_RANK=1 PMIX_NAMESPACE=prterun-a-1@1", (1, None, "prterun-a-1@1")),
             ("RANK=5 WORLD_SIZE=8", (1, Some(2), "77.2")),
