@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::files::{self, quoted, shape};
 use super::flags::{Flags, Kind};
 use super::in_order;
-use super::load::{Beginning, Part, load};
+use super::load::{Beginning, Content, Part, load};
 use crate::failure::{Failure, Result};
 use crate::text::printable;
 
@@ -20,13 +21,18 @@ pub struct Intake {
 
 pub fn read(flags: &Flags) -> Result<Intake> {
     let files = files::gather(&flags.files)?;
-    let (mut parts, mut faults) = (Vec::new(), Vec::new());
+    let (mut parts, mut faults, mut keys) = (Vec::new(), Vec::new(), Arc::default());
     in_order::map(
         &files,
         64,
         |file| load(&file.path),
         |file, loaded| match loaded {
-            Ok(found) => parts.extend(found),
+            Ok(found) => parts.extend(found.into_iter().map(|mut part| {
+                if let Content::Counts(run) = &mut part.content {
+                    run.share_keys(&mut keys);
+                }
+                part
+            })),
             Err(fault) => faults.push((file.path.clone(), file.is_incidental, fault)),
         },
     );

@@ -1,6 +1,7 @@
 //! Reads one file: what kind it is, whose it is and, for JSON, its figures.
 
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
@@ -19,6 +20,8 @@ use super::{counts, regions};
 
 /// Enough to tell what a file is, and the whole of most.
 const START: usize = 8 << 10;
+/// Some 45 minutes of `stat -A -I 1000` on 512 CPUs. A file is held whole while it is read.
+const MOST_BYTES: u64 = 4 << 30;
 
 /// One process's result.
 pub struct Part {
@@ -118,8 +121,16 @@ pub fn load(path: &Path) -> Result<Vec<Part>, Fault> {
             ));
         }
     }
+    let too_large = || Fault::damaged(Beginning::Json, format!("it is larger than {} GiB", MOST_BYTES >> 30));
+    if metadata.len() > MOST_BYTES {
+        return Err(too_large());
+    }
     if bytes.len() == START {
-        file.read_to_end(&mut bytes)?;
+        bytes.try_reserve_exact(metadata.len() as usize).map_err(io::Error::from)?;
+        file.take(MOST_BYTES).read_to_end(&mut bytes)?;
+    }
+    if bytes.len() as u64 > MOST_BYTES {
+        return Err(too_large());
     }
     documents(without_byte_order_mark(&bytes), part)
 }
@@ -163,6 +174,12 @@ struct Head {
     counts: Option<IgnoredAny>,
 }
 
+/// A part whose file has not been read to the end.
+enum Draft<'a> {
+    Counts(Box<counts::Laps<'a>>),
+    Regions(regions::Run),
+}
+
 fn documents(
     text: &[u8],
     part: impl Fn(usize, Option<Rank>, Option<u32>, Content) -> Part,
@@ -170,7 +187,8 @@ fn documents(
     let is_ours = text.windows(8).take(START).any(|word| word == b"\"schema\"");
     let damaged = |why: String| Fault { why, began_as: is_ours.then_some(Beginning::Json) };
     let mut stream = serde_json::Deserializer::from_slice(text).into_iter::<Head>();
-    let (mut parts, mut latest) = (Vec::<Part>::new(), HashMap::<Option<u32>, usize>::new());
+    let (mut parts, mut latest) =
+        (Vec::<(usize, Option<Rank>, Option<u32>, Draft<'_>)>::new(), HashMap::<Option<u32>, usize>::new());
     let mut start = 0;
     while let Some(head) = stream.next() {
         let head = head.map_err(|error| {
@@ -181,7 +199,7 @@ fn documents(
         })?;
         let start = std::mem::replace(&mut start, stream.byte_offset());
         let document = text[start..stream.byte_offset()].trim_ascii_start();
-        let invalid = |error: serde_json::Error| {
+        let invalid = |error: &dyn Display| {
             let line = 1 + text[..stream.byte_offset() - document.len()]
                 .iter()
                 .filter(|&&byte| byte == b'\n')
@@ -190,35 +208,44 @@ fn documents(
         };
         let Head { schema, kind, rank, ranks, host, job, pid, counts } = head;
         let identity = rank.map(|rank| Rank { rank, ranks, host: host.unwrap_or_default(), job });
-        let content = match (schema, kind.as_deref(), counts) {
+        let draft = match (schema, kind.as_deref(), counts) {
             (Some(schema @ 2..), ..) => {
                 return Err(damaged(format!("it has schema {schema}, from a later pmuon")));
             }
             (Some(1), Some("regions"), _) => {
-                Content::Regions(serde_json::from_slice(document).map_err(invalid)?)
+                let run: regions::Run = serde_json::from_slice(document).map_err(|error| invalid(&error))?;
+                run.check().map_err(damaged)?;
+                Draft::Regions(run)
             }
             (Some(1), Some("merge"), _) => {
                 return Err(Fault::foreign("it is merged already; name the ranks' own files"));
             }
             (Some(1), None, Some(_)) => {
-                let lap = serde_json::from_slice(document).map_err(invalid)?;
-                if let Some(earlier) = latest.get(&rank).map(|&index| &mut parts[index])
-                    && let Content::Counts(run) = &mut earlier.content
-                    && earlier.identity == identity
-                    && run.goes_on_with(&lap)
+                // One check of the whole is faster than one of each string.
+                let document = str::from_utf8(document).map_err(|error| invalid(&error))?;
+                let lap: counts::Lap<'_> = serde_json::from_str(document).map_err(|error| invalid(&error))?;
+                lap.check().map_err(|why| invalid(&why))?;
+                if let Some((_, earlier, _, Draft::Counts(laps))) =
+                    latest.get(&rank).map(|&index| &mut parts[index])
+                    && *earlier == identity
+                    && laps.go_on_with(&lap)
                 {
-                    run.add(lap);
+                    laps.add(lap);
                     continue;
                 }
-                Content::Counts(counts::Run::of(lap))
+                Draft::Counts(counts::Laps::of(lap).into())
             }
             _ => return Err(Fault::foreign("its JSON is not that of `pmuon stat` or of regions")),
         };
         check_identity(identity.as_ref()).map_err(damaged)?;
         latest.insert(rank, parts.len());
-        parts.push(part(start, identity, pid, content));
+        parts.push((start, identity, pid, draft));
     }
-    Ok(parts)
+    let finish = |(start, identity, pid, draft)| match draft {
+        Draft::Counts(laps) => part(start, identity, pid, Content::Counts(laps.finish())),
+        Draft::Regions(run) => part(start, identity, pid, Content::Regions(run)),
+    };
+    Ok(parts.into_iter().map(finish).collect())
 }
 
 fn check_identity(identity: Option<&Rank>) -> Result<(), String> {

@@ -14,6 +14,10 @@ use super::table::{Lead, Line, Table, with_unit};
 use super::{Body, Flags, Merged, wanted_events};
 use crate::failure::Result;
 
+/// Both are four times what regions can have. The work grows with their squares.
+const MOST_EVENTS: usize = 256;
+const MOST_DEPTH: usize = 1024;
+
 /// One process's document.
 #[derive(Deserialize)]
 pub struct Run {
@@ -21,6 +25,18 @@ pub struct Run {
     regions: Vec<StoredRegion>,
     #[serde(default)]
     notes: Vec<String>,
+}
+
+impl Run {
+    pub fn check(&self) -> Result<(), String> {
+        if self.events.len() > MOST_EVENTS {
+            return Err(format!("it goes past the limit of {MOST_EVENTS} events"));
+        }
+        match self.regions.iter().any(|region| region.path.len() > MOST_DEPTH) {
+            true => Err(format!("its regions nest past the limit of {MOST_DEPTH}")),
+            false => Ok(()),
+        }
+    }
 }
 
 #[derive(Deserialize)]

@@ -1,5 +1,6 @@
 //! Each rank's figures, in rows that keep the order in which they were first seen.
 
+use std::borrow::Cow;
 use std::hash::Hash;
 use std::sync::Arc;
 
@@ -33,10 +34,19 @@ impl<K: Eq + Hash, V> Sheet<K, V> {
         &mut self.rows[place]
     }
 
-    pub fn into_rows(self) -> Vec<(K, Vec<V>)> {
+    pub fn row_at(&mut self, place: usize) -> &mut Vec<V> {
+        &mut self.rows[place]
+    }
+
+    pub fn into_keys(self) -> impl Iterator<Item = K> {
         let mut keys = Vec::from_iter(self.places);
         keys.sort_unstable_by_key(|&(_, place)| place);
-        keys.into_iter().map(|(key, _)| key).zip(self.rows).collect()
+        keys.into_iter().map(|(key, _)| key)
+    }
+
+    pub fn into_rows(mut self) -> Vec<(K, Vec<V>)> {
+        let rows = std::mem::take(&mut self.rows);
+        self.into_keys().zip(rows).collect()
     }
 }
 
@@ -107,6 +117,10 @@ pub fn plus(a: Amount, b: Amount) -> Amount {
     whole.map_or_else(|| Amount::Real(a.as_f64() + b.as_f64()), Amount::Whole)
 }
 
+/// Text in a file. Serde borrows no bare `Cow` that is within an `Option`.
+#[derive(Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+pub struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
+
 /// A number in a file.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(from = "serde_json::Number")]
@@ -124,9 +138,9 @@ pub struct Stored(pub Option<Status>);
 
 impl<'de> Deserialize<'de> for Stored {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let name = String::deserialize(deserializer)?;
+        let Text(name) = Text::deserialize(deserializer)?;
         let all =
             [Status::Exact, Status::Estimated, Status::NotScheduled, Status::Unsupported, Status::Denied];
-        Ok(Self(all.into_iter().find(|status| status.name() == name)))
+        Ok(Self(all.into_iter().find(|status| status.name().eq_ignore_ascii_case(name.trim()))))
     }
 }

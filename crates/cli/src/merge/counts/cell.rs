@@ -1,15 +1,17 @@
 //! One rank's count or metric, put together from its intervals, CPUs and threads.
 
-use pmuon::Status;
+use std::sync::Arc;
+
+use pmuon::{Levels, Status};
 
 use crate::merge::sheet::Figure;
 use crate::stat::Amount;
 
 pub struct Cell {
     pub figure: Figure,
-    pub levels: Vec<String>,
+    pub levels: Option<Levels>,
     /// The CPUs, if it counts whatever runs on them.
-    pub cpus: Option<String>,
+    pub cpus: Option<Arc<str>>,
     /// A ratio's weight among others.
     pub divisor: Option<f64>,
     /// For how long it was wanted in the pieces that had a counter, and in those that never got one.

@@ -1,14 +1,18 @@
 //! The counts of `stat`, across ranks.
 
 mod cell;
+mod lap;
 mod run;
 
-use pmuon::Status;
+use std::sync::Arc;
+
+use pmuon::{Levels, Status};
 use serde::Serialize;
 
 use self::cell::Cell;
+pub use self::lap::Lap;
 use self::run::Key;
-pub use self::run::Run;
+pub use self::run::{Laps, Run};
 use super::notes::Notes;
 use super::origin::TakenCpus;
 use super::roll::{Roll, Trouble};
@@ -39,7 +43,7 @@ struct Time {
 struct Row {
     #[serde(flatten)]
     key: Key,
-    levels: Vec<String>,
+    levels: Vec<&'static str>,
     /// A metric's value for the whole job, if it is a ratio of two sums.
     #[serde(skip_serializing_if = "Option::is_none")]
     overall: Option<Option<f64>>,
@@ -51,16 +55,20 @@ pub fn merge(runs: Vec<(u32, Run)>, roll: &mut Roll, flags: &Flags) -> Result<Me
     let (mut times, mut rows, mut notes) = (Sheet::default(), Sheet::default(), Notes::default());
     let command = runs.first().and_then(|(_, run)| run.command.clone());
     let subject = command.filter(|first| runs.iter().all(|(_, run)| run.command.as_ref() == Some(first)));
+    let (mut keys, mut places) = (Arc::<[Key]>::default(), Vec::new());
     for (rank, run) in runs {
-        if run.is_unfinished() {
+        if run.is_unfinished {
             roll.find(Trouble::Unfinished, rank, "its intervals stop before its command did".into());
         }
         for (name, time) in TIMES.into_iter().zip(run.times).filter_map(|(name, time)| Some((name, time?))) {
             times.add(name, rank, Figure::exact(time));
         }
-        for (key, cells) in run.rows.into_rows() {
-            let is_ratio = key.name.is_some();
-            rows.row(key).extend(cells.into_iter().map(|cell| (rank, cell.fill_in(is_ratio))));
+        if !Arc::ptr_eq(&keys, &run.keys) {
+            keys = run.keys;
+            places = keys.iter().map(|key| rows.place(key.clone())).collect();
+        }
+        for ((key, &place), cell) in keys.iter().zip(&places).zip(run.cells) {
+            rows.row_at(place).push((rank, cell.fill_in(key.name.is_some())));
         }
         notes.add(rank, run.notes);
     }
@@ -95,14 +103,13 @@ impl Row {
         keeps_each: bool,
     ) -> Self {
         let counted = cells.iter().filter(|(_, cell)| cell.figure.amount.is_some());
-        let levels = counted
-            .map(|(_, cell)| &cell.levels)
-            .max_by_key(|levels| levels.len())
-            .cloned()
-            .unwrap_or_default();
+        let names = |levels: Option<Levels>| levels.into_iter().flat_map(Levels::names);
+        let widest =
+            counted.map(|(_, cell)| cell.levels).max_by_key(|&levels| names(levels).count()).flatten();
+        let levels = Vec::from_iter(names(widest));
         let narrower = Figure::absent("other ranks counted more privilege levels");
         for (_, cell) in
-            cells.iter_mut().filter(|(_, cell)| cell.figure.amount.is_some() && cell.levels != levels)
+            cells.iter_mut().filter(|(_, cell)| cell.figure.amount.is_some() && cell.levels != widest)
         {
             cell.figure = narrower.clone();
         }
