@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::Args;
 
 use super::gate::Limits;
+use super::tolerance::Tolerance;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -50,9 +51,9 @@ pub struct Flags {
     /// The same as --shell none
     #[arg(short = 'N', conflicts_with = "shell", help_heading = "Running")]
     pub no_shell: bool,
-    /// Accept any exit code. A command that a signal kills still stops the comparison
-    #[arg(long, help_heading = "Running")]
-    pub ignore_failure: bool,
+    /// Accept these exit codes, or any but those of a program that could not start or was killed
+    #[arg(long, value_name = "CODE,...", num_args = 0..=1, require_equals = true, default_missing_value = "", help_heading = "Running")]
+    pub ignore_failure: Option<Tolerance>,
     /// Pass the commands' output on to standard error, in place of discarding it
     #[arg(long, help_heading = "Running")]
     pub show_output: bool,
@@ -93,8 +94,8 @@ fn budget(text: &str) -> Result<Duration, String> {
     let number = text.trim_end_matches(char::is_alphabetic);
     let unit = match &text[number.len()..] {
         "ms" => Some(1e-3),
-        "" | "s" => Some(1.0),
-        "m" | "min" => Some(60.0),
+        "" | "s" | "sec" | "seconds" => Some(1.0),
+        "m" | "min" | "minutes" => Some(60.0),
         "h" => Some(3600.0),
         _ => None,
     };

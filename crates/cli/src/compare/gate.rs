@@ -9,6 +9,8 @@ use serde::Serialize;
 use super::flags::percent;
 use super::statistics::Change;
 
+const SEPARATORS: [char; 3] = [',', ';', '\n'];
+
 /// Names and percentages, as in `instructions=2,wall-time=5%`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Limits(pub Vec<(String, f64)>);
@@ -18,7 +20,7 @@ impl FromStr for Limits {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (mut limits, mut item) = (Vec::new(), String::new());
-        for piece in text.split_inclusive(',') {
+        for piece in text.split_inclusive(SEPARATORS) {
             item.push_str(piece);
             // The terms in `cpu/event=60,umask=0/=2` have commas and numbers of their own.
             let is_within_terms = item.matches('/').count() == 1 && !item.trim_start().starts_with("mem:");
@@ -26,10 +28,13 @@ impl FromStr for Limits {
                 continue;
             }
             let whole = std::mem::take(&mut item);
-            let whole = whole.trim_end_matches(',').trim();
+            let whole = whole.trim_end_matches(SEPARATORS).trim();
             let parsed =
                 whole.rsplit_once('=').and_then(|(name, limit)| Some((name.trim(), percent(limit)?)));
             match parsed {
+                Some((name, _)) if name.contains('=') && !name.contains('/') => {
+                    return Err(format!("`{}` needs a comma between its limits", whole.escape_debug()));
+                }
                 Some((name, limit)) if !name.is_empty() => limits.push((name.to_owned(), limit)),
                 _ if whole.is_empty() => {}
                 _ => return Err(malformed(whole)),
@@ -98,12 +103,20 @@ mod tests {
     #[test]
     fn limits_are_read_as_people_type_them() {
         let Limits(limits) =
-            " cycles = 2% , cpu/event=60,umask=0/u=+0.5,mem:0x10/8:w=-5,\r\n".parse().unwrap();
+            " cycles = 2 % \r\n cpu/event=60,umask=0/u=+0.5;mem:0x10/8:w=-5,\r\n".parse().unwrap();
         let expected = [("cycles", 2.0), ("cpu/event=60,umask=0/u", 0.5), ("mem:0x10/8:w", -5.0)];
         assert_eq!(limits, expected.map(|(name, limit)| (name.to_owned(), limit)));
-        for bad in
-            ["", "cycles", "=2", "cycles=", "cycles=2,5", "cycles=nan", "cpu/event=60", "cpu/event=60/"]
-        {
+        for bad in [
+            "",
+            "cycles",
+            "=2",
+            "cycles=",
+            "cycles=2,5",
+            "cycles=nan",
+            "a=1 b=2",
+            "cpu/event=60",
+            "cpu/event=60/",
+        ] {
             assert!(bad.parse::<Limits>().is_err(), "{bad}");
         }
     }

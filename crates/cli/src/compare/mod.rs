@@ -12,6 +12,7 @@ mod runner;
 mod saved;
 mod series;
 mod statistics;
+mod tolerance;
 
 pub use flags::Flags;
 use pmuon::table::quoted;
@@ -41,7 +42,7 @@ pub fn run(flags: Flags) -> Result<u8> {
     let saved = flags.baseline.as_deref().map(open_saved).transpose()?;
     let mut output = Output::open(flags.output.as_deref(), false, Stream::Out)?;
     let interrupts = Interrupts::catch()?;
-    let mut runner = Runner::new(&flags, &interrupts, plan.passes.len())?;
+    let mut runner = Runner::new(&flags, &interrupts, plan.passes.len(), shell.is_some())?;
     let mut evidence = Evidence {
         plan: &plan,
         commands: &commands,

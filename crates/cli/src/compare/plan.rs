@@ -2,7 +2,7 @@
 
 use pmuon::events::metric::{self, Metric};
 use pmuon::events::{Event, resolve, written_groups};
-use pmuon::query::select_metrics;
+use pmuon::query::MetricSet;
 use pmuon::{Builder, Counters, Error, Machine, with_tracepoints};
 
 use super::flags::Flags;
@@ -45,6 +45,8 @@ pub struct Plan {
     /// Each with the positions of its inputs.
     pub metrics: Vec<(Metric, Vec<usize>)>,
     pub notes: Vec<String>,
+    /// The events, and then the metrics' inputs.
+    list: String,
 }
 
 /// The names in the flags, sorted by kind.
@@ -95,7 +97,7 @@ impl Plan {
         if !plan.quantities.iter().any(|quantity| quantity.is_named || !quantity.gates.is_empty()) {
             plan.quantities[0].is_named = true;
         }
-        plan.split_into_passes(&request, machine)?;
+        plan.split_into_passes(machine)?;
         Ok(plan)
     }
 
@@ -106,7 +108,7 @@ impl Plan {
         } else {
             events_of(&request.events.join(","), machine)?
         };
-        let metrics = select_metrics(&request.metrics, machine, !events.is_empty())?;
+        let metrics = MetricSet::select(&request.metrics, machine, !events.is_empty())?;
         let quantity = |name: &str, unit: &str, source, step| Quantity {
             name: name.into(),
             unit: unit.into(),
@@ -129,29 +131,24 @@ impl Plan {
                 quantities.push(quantity(&event.name, unit, Source::Event(position), event.scale));
             }
         }
-        for (index, Metric { name, unit, pmu, .. }) in metrics.iter().enumerate() {
+        for (index, Metric { name, unit, pmu, .. }) in metrics.metrics().iter().enumerate() {
             let name = pmu.as_ref().map_or_else(|| name.clone(), |pmu| format!("{name} on {pmu}"));
             quantities.push(quantity(&name, unit, Source::Metric(index), 0.0));
         }
-        let after_events =
-            |positions: Vec<usize>| positions.iter().map(|input| events.len() + input).collect();
-        let inputs = metric::inputs(&metrics, machine).positions.into_iter().map(after_events);
         Ok(Self {
             quantities,
             passes: Vec::new(),
-            metrics: metrics.into_iter().zip(inputs).collect(),
+            metrics: metrics.placed(events.len()),
+            list: metrics.list_after(&request.events)?,
             notes: Vec::new(),
         })
     }
 
-    fn split_into_passes(&mut self, request: &Request, machine: &Machine) -> Result<()> {
-        let metrics: Vec<Metric> = self.metrics.iter().map(|(metric, _)| metric.clone()).collect();
-        let mut lists = request.events.clone();
-        lists.extend(Some(metric::inputs(&metrics, machine).list).filter(|list| !list.is_empty()));
-        if lists.is_empty() {
+    fn split_into_passes(&mut self, machine: &Machine) -> Result<()> {
+        if self.list.is_empty() {
             return Ok(());
         }
-        match Counters::builder(lists.join(",")).machine(machine.clone()).passes() {
+        match Counters::builder(&self.list).machine(machine.clone()).passes() {
             Ok(passes) => self.passes = passes,
             // Time and memory need no counter.
             Err(error @ Error::CannotCount(_))

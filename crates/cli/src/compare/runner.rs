@@ -14,6 +14,7 @@ use rustix::fs::{FallocateFlags, MemfdFlags, fallocate, memfd_create};
 use super::commands::{Command, SHELL};
 use super::flags::Flags;
 use super::series::Run;
+use super::tolerance::usual_meaning;
 use crate::failure::{Failure, Result};
 use crate::stat::Input;
 use crate::supervisor::Supervisor;
@@ -29,6 +30,7 @@ pub struct Runner<'a> {
     flags: &'a Flags,
     interrupts: &'a Interrupts,
     prepare: Option<Command>,
+    has_shell: bool,
     input: Input,
     null: File,
     /// Each pass's latest. They stay open until the next are, as the last close of a tracepoint is slow.
@@ -37,13 +39,14 @@ pub struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(flags: &'a Flags, interrupts: &'a Interrupts, passes: usize) -> Result<Self> {
+    pub fn new(flags: &'a Flags, interrupts: &'a Interrupts, passes: usize, has_shell: bool) -> Result<Self> {
         let shell = flags.shell.as_deref().filter(|shell| !shell.trim().eq_ignore_ascii_case("none"));
         let prepare = |text| Command::new(text, None, shell.or(Some(SHELL)));
         Ok(Self {
             flags,
             interrupts,
             prepare: flags.prepare.as_deref().map(prepare).transpose()?,
+            has_shell,
             input: Input::note_position(),
             null: File::options()
                 .read(true)
@@ -116,9 +119,10 @@ impl<'a> Runner<'a> {
             self.by_ctrl_c = supervisor.ending.by_ctrl_c;
             return Ok(None);
         }
-        let accepts_any_code = self.flags.ignore_failure && !is_preparation;
-        let has_failed =
-            |status: &ExitStatus| status.code().is_none_or(|code| code != 0 && !accepts_any_code);
+        let tolerance = self.flags.ignore_failure.as_ref().filter(|_| !is_preparation);
+        let is_accepted =
+            |code| code == 0 || tolerance.is_some_and(|it| it.accepts(code as u8, self.has_shell));
+        let has_failed = |status: &ExitStatus| !status.code().is_some_and(is_accepted);
         if let Some(status) = supervisor.ending.exit.map(|exit| exit.status).filter(has_failed) {
             return Err(self.failure(command, status, &log, is_preparation));
         }
@@ -134,9 +138,12 @@ impl<'a> Runner<'a> {
 
     fn failure(&self, command: &Command, status: ExitStatus, log: &Log, is_preparation: bool) -> Failure {
         let role = if is_preparation { "the preparation " } else { "" };
-        let ending = match (status.code(), status.signal()) {
-            (Some(code), _) => format!("exited with status {code}"),
-            (None, signal) => format!("was killed by signal {}", signal.unwrap_or_default()),
+        let meaning =
+            status.code().and_then(|code| usual_meaning(code as u8, self.has_shell || is_preparation));
+        let ending = match (status.code(), &meaning) {
+            (Some(code), Some(meaning)) => format!("exited with status {code}, as when {meaning}"),
+            (Some(code), None) => format!("exited with status {code}"),
+            (None, _) => format!("was killed by signal {}", status.signal().unwrap_or_default()),
         };
         let mut message = format!("{role}`{}` {ending}", printable(&command.text));
         let tail = log.tail();
@@ -145,8 +152,8 @@ impl<'a> Runner<'a> {
         } else if !self.flags.show_output {
             message += "\n  it wrote nothing to standard error; --show-output shows its standard output too";
         }
-        if status.code().is_some() && !is_preparation {
-            message += "\n  fix: if that status is expected, add --ignore-failure";
+        if let Some(code) = status.code().filter(|_| !is_preparation) {
+            message += &format!("\n  fix: if that status is expected, add --ignore-failure={code}");
         }
         Failure::Refused(message)
     }

@@ -27,8 +27,6 @@ struct Heading {
 
 #[derive(Deserialize)]
 struct Document {
-    #[serde(flatten)]
-    setting: Setting,
     results: Vec<Entry>,
 }
 
@@ -73,8 +71,9 @@ impl Saved {
                  fix: write to another file, and move it there if the comparison passes"
             )));
         }
-        let Document { setting, results } = read(file).map_err(refusal)?;
-        let entries: Vec<Entry> = results.into_iter().filter(|entry| !entry.saved).collect();
+        let (setting, results) = read(file).map_err(refusal)?;
+        let mut entries: Vec<Entry> = results.into_iter().filter(|entry| !entry.saved).collect();
+        entries.sort_by_key(|entry| entry.index);
         let all: Vec<&[Entry]> = entries.chunk_by(|a, b| a.index == b.index).collect();
         let (mut used, mut baselines) = (Vec::new(), Vec::new());
         for command in commands {
@@ -124,7 +123,7 @@ impl SavedCommand {
     }
 }
 
-fn read(file: File) -> Result<Document, String> {
+fn read(file: File) -> Result<(Setting, Vec<Entry>), String> {
     let mut bytes = Vec::new();
     let read = file.take(MOST_BYTES + 1).read_to_end(&mut bytes);
     if read.map_err(|error| error.to_string())? as u64 > MOST_BYTES {
@@ -138,13 +137,14 @@ fn read(file: File) -> Result<Document, String> {
     if let schema @ 2.. = serde_json::from_str::<Heading>(text).map_err(unreadable)?.schema {
         return Err(format!("it has schema {schema}, and this release reads 1\n  fix: use a later pmuon"));
     }
-    let document: Document = serde_json::from_str(text).map_err(unreadable)?;
-    // A spread that was left out would pass for none.
-    let lacks_spread = |figures: &&Figures| figures.summary.runs > 1 && figures.summary.stddev.is_none();
-    match document.results.iter().map(|entry| &entry.figures).find(lacks_spread) {
-        Some(figures) => Err(foreign(format!("`{}` has no `stddev`", printable(&figures.event)))),
-        None => Ok(document),
+    let Document { results } = serde_json::from_str(text).map_err(unreadable)?;
+    for Figures { event, summary, .. } in results.iter().map(|entry| &entry.figures) {
+        // A spread that was left out would pass for none.
+        if summary.runs > 1 && summary.stddev.is_none_or(|stddev| stddev < 0.0) {
+            return Err(foreign(format!("`{}` has no `stddev` of 0 or more", printable(event))));
+        }
     }
+    Ok((serde_json::from_str(text).map_err(unreadable)?, results))
 }
 
 /// The saved command with the name or else the text of `command`, or the only one.

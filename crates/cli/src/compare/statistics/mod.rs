@@ -150,8 +150,8 @@ impl Change {
     fn new(base: f64, difference: f64, variances: Margins, runs: u64, standard: Standard) -> Self {
         let margins = (runs >= LEAST_RUNS).then(|| {
             // A few whole numbers often agree by chance, which is no proof that they never vary. So one
-            // more deviation of one step is assumed, unless the two have been equal every time.
-            let is_identical = difference == 0.0 && variances.difference == 0.0;
+            // more deviation of one step is assumed, unless there has been only one value.
+            let is_identical = difference == 0.0 && variances.difference == 0.0 && variances.base == 0.0;
             let step = if is_identical { 0.0 } else { standard.step.max(ROUNDING * base.abs()) };
             let unseen = step * step / (runs as f64 * (runs - 1) as f64);
             let t = student::critical_value(standard.risk, runs - 1);

@@ -13,6 +13,13 @@ fn paired(base: &[f64], other: &[f64]) -> Change {
 }
 
 #[test]
+fn values_that_vary_and_agree_by_chance_prove_no_limit() {
+    let values = [47.0, 49.0, 47.0].map(Some);
+    let change = Change::paired(&values, &values, Standard { risk: 0.02, step: 1.0 }).unwrap();
+    assert_eq!(change.versus(1.0), None);
+}
+
+#[test]
 fn a_steady_baseline_gives_the_textbook_interval() {
     // The differences have the mean 100 and the standard error 7.071, and t is 2.776.
     let other = some(&[1080.0, 1090.0, 1100.0, 1110.0, 1120.0]);
