@@ -45,7 +45,14 @@ pub fn run(flags: Flags) -> Result<()> {
 
     let mut opened = request.open(command.take_if(|_| request.target.is_none()))?;
     let workload = opened.workload.take();
-    let mut meter = Meter::new(opened, request.target.clone())?;
+    let mut meter = match Meter::new(opened, request.target.clone()) {
+        Ok(meter) => meter,
+        Err(error) => {
+            let mut supervisor = Supervisor::new(workload, None, &interrupts);
+            supervisor.ending.timed_out = true;
+            return Err(supervisor.see_out().err().unwrap_or(error).into());
+        }
+    };
     let workload = workload.or(command.map(Workload::spawn).transpose()?);
     let mut supervisor = Supervisor::new(workload, request.target.as_ref(), &interrupts);
 
@@ -63,7 +70,8 @@ pub fn run(flags: Flags) -> Result<()> {
         wake
     });
     meter.close();
-    supervisor.ending.timed_out = matches!(outcome, Ok(true));
+    // After a failure too, which would otherwise go untold until the command ends.
+    supervisor.ending.timed_out = !matches!(outcome, Ok(false));
     supervisor.see_out()?;
     release(transcript.as_ref());
     match supervisor.ending.exit.map(exit_code) {

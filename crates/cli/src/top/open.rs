@@ -1,8 +1,8 @@
 //! Opens the counters that give the totals, and the sampler that says whose they are.
 
-use pmuon::events::metric::{self, Metric};
-use pmuon::events::{Event, Generic, PmuKind, written_groups};
-use pmuon::query::select_metrics;
+use pmuon::events::metric;
+use pmuon::events::{Event, Generic, PmuKind};
+use pmuon::query::{MetricSet, select_metrics};
 use pmuon::sample::{Fields, SamplerBuilder, SideBand};
 use pmuon::table::gather;
 use pmuon::{Counters, Counts, Error, Follow, Machine, Row, Sampler, Status, Target, Workload};
@@ -25,14 +25,13 @@ pub struct Opened {
     pub workload: Option<Workload>,
 }
 
-/// The list of events is the metrics' inputs, then a clock, then those of `-e`.
+/// The list of events is a clock, those of `-e`, and then the metrics' inputs.
 pub struct Request<'a> {
     flags: &'a Flags,
     machine: Machine,
     /// `None` for the command.
     pub target: Option<Target>,
-    metrics: Vec<Metric>,
-    inputs: metric::Inputs,
+    metrics: MetricSet,
     takes_defaults: bool,
 }
 
@@ -46,7 +45,6 @@ struct Sampling {
 
 impl<'a> Request<'a> {
     pub fn new(flags: &'a Flags) -> Result<Self> {
-        flags.events.iter().try_for_each(|list| written_groups(list).map(drop))?;
         let (machine, takes_defaults) =
             (Machine::host(), flags.events.is_empty() && flags.metrics.is_empty());
         let mut metrics = select_metrics(&flags.metrics, &machine, !flags.events.is_empty())?;
@@ -54,9 +52,9 @@ impl<'a> Request<'a> {
             metrics = metric::select("ipc", &machine)?;
             metrics.retain(|metric| metric.name == "ipc");
         }
-        let (target, inputs) =
-            (flags.target.choose_one(&flags.command, "top")?, metric::inputs(&metrics, &machine));
-        Ok(Self { flags, machine, target, metrics, inputs, takes_defaults })
+        let (target, metrics) =
+            (flags.target.choose_one(&flags.command, "top")?, MetricSet::new(metrics, &machine));
+        Ok(Self { flags, machine, target, metrics, takes_defaults })
     }
 
     fn is_on_cpus(&self) -> bool {
@@ -66,8 +64,9 @@ impl<'a> Request<'a> {
     /// `command` is started only if it is the target, and only if the flags fit the events.
     pub fn open(&self, command: Option<std::process::Command>) -> Result<Opened> {
         let clock = if self.is_on_cpus() { "cpu-clock" } else { "task-clock" };
-        let chosen = if self.takes_defaults { DEFAULT_EVENTS.into() } else { self.flags.events.join(",") };
-        let list = [&self.inputs.list, clock, &chosen].join(",");
+        let chosen =
+            self.flags.events.iter().map(String::as_str).chain(self.takes_defaults.then_some(DEFAULT_EVENTS));
+        let list = self.metrics.list_after(&Vec::from_iter([clock].into_iter().chain(chosen)))?;
         let mut builder = Counters::builder(list).machine(self.machine.clone());
         if self.flags.target.no_inherit {
             builder = builder.follow(Follow::Nothing);
@@ -82,8 +81,8 @@ impl<'a> Request<'a> {
             (target, _) => {
                 let target = target.clone().unwrap_or(Target::AllCpus);
                 let counters = builder.open(target.clone()).map_err(|error| self.explain(error))?;
-                let rest = self.complete(&counters, |builder| builder.open(target.clone()))?;
-                (counters, rest, None)
+                let rest = self.complete(&counters, |builder| builder.open(target.clone()));
+                (counters, rest.map_err(|error| self.explain(error))?, None)
             }
         };
         Ok(Opened { counters, sampler, recipe, schema, workload })
@@ -97,6 +96,10 @@ impl<'a> Request<'a> {
             {
                 Failure::Refused(format!("{error}\n  or: watch your own work, with -p PID or a command"))
             }
+            // Each event on a running thread is sampled on each CPU.
+            Error::DescriptorLimit { .. } if !self.is_on_cpus() => Failure::Refused(format!(
+                "{error}\n  or: watch its cgroup with -G, or start it under pmuon, which take few"
+            )),
             _ => error.into(),
         }
     }
@@ -114,7 +117,7 @@ impl<'a> Request<'a> {
         let schema = Schema {
             subject: self.subject(),
             measures: counts.rows().zip(slots).map(describe).collect(),
-            metrics: self.metrics.iter().cloned().zip(self.inputs.positions.iter().cloned()).collect(),
+            metrics: self.metrics.placed(counts.rows().count() - self.metrics.input_count()),
             columns,
             sort,
             is_on_cpus: self.is_on_cpus(),
@@ -135,19 +138,19 @@ impl<'a> Request<'a> {
     }
 
     fn columns(&self, counts: &Counts) -> Vec<Column> {
-        let inputs =
-            written_groups(&self.inputs.list).map_or(0, |groups| groups.iter().map(|(_, size)| size).sum());
         let rows: Vec<_> = counts.rows().enumerate().collect();
+        let (own, inputs) = rows.split_at(rows.len() - self.metrics.input_count());
         let event = |&(index, row): &(usize, Row<'_>)| Column::of_event(index, row);
-        let metrics = self.metrics.iter().enumerate().map(|(index, metric)| Column::of_metric(index, metric));
-        let chosen = rows[inputs + 1..].iter().filter(|(_, row)| !row.event().is_clock()).map(event);
-        let mut columns = vec![event(&rows[inputs])];
+        let metrics =
+            self.metrics.metrics().iter().enumerate().map(|(index, metric)| Column::of_metric(index, metric));
+        let chosen = own.iter().filter(|(_, row)| !row.event().is_clock()).map(event);
+        let mut columns = vec![event(&own[0])];
         if !self.takes_defaults {
             columns.extend(chosen.chain(metrics));
             return columns;
         }
-        if rows[..inputs].iter().all(|&(_, row)| can_count(row)) {
-            columns.extend(rows[..inputs].iter().rev().map(event).chain(metrics));
+        if inputs.iter().all(|&(_, row)| can_count(row)) {
+            columns.extend(inputs.iter().rev().map(event).chain(metrics));
         }
         columns.extend(chosen);
         columns

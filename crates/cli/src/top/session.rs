@@ -149,7 +149,11 @@ pub fn run(
         }
         match &mut interactive {
             Some(interactive) => interactive.screen.show(frame),
-            None => output.write(&plain::render(&frame, flags)),
+            None => {
+                if !output.write_unless(&plain::render(&frame, flags), || interrupts.has_had_one()) {
+                    return Ok(interrupts.take().unwrap_or(wake));
+                }
+            }
         }
         if is_last || output.is_closed() || output.has_failed() {
             return Ok(wake);
