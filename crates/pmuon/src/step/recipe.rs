@@ -13,6 +13,7 @@ use crate::sys::sampling::attr_bytes;
 use crate::sys::tracer::attr_from;
 use crate::{Error, Follow, Result, Target};
 
+use super::pace::Pace;
 use super::{MOST_DEPTH, USUAL_HZ};
 
 pub(super) const ENTRY_BYTES: usize = 24;
@@ -45,6 +46,8 @@ pub(super) struct Trigger {
     pub leader: usize,
     pub nature: Nature,
     pub is_page_fault: bool,
+    /// If the tracer sets its period in the kernel's place.
+    pub pace: Option<Pace>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -147,9 +150,20 @@ fn trigger(event: &mut SampledEvent, attr: &mut Attr, settings: &Settings) -> Re
     if is_page_fault {
         attr.sample_type |= Fields::ADDR.0;
     }
+    let (mut own, mut pace) = (*attr, None);
+    if let (Role::Sampled(Rate::Hz(hz)), Nature::Disturbed, false) =
+        (event.role, nature, event.event.is_clock())
+    {
+        let is_cycles = event.event.generic() == Some(Generic::CYCLES);
+        let first = pace.insert(Pace::new(hz, if is_cycles { 2_000_000_000 } else { 10_000_000 })).period;
+        attr.sample_type |= Fields::PERIOD.0;
+        own.set_freq(0);
+        (own.sample_type, own.__bindgen_anon_1.sample_period) = (attr.sample_type, first);
+    }
     Ok(Trigger {
-        attr: *attr,
-        format: format_of(attr),
+        attr: own,
+        format: format_of(&own),
+        pace,
         id: event.ids[0],
         leader: event.leader,
         nature,

@@ -13,6 +13,7 @@ use rustix::process::{Pid, getppid};
 use super::breakpoints::{QUIET_SIGNAL, SURE_SIGNAL};
 use super::link::{Order, Outbox};
 use super::status::Status;
+use super::stops::Stops;
 use crate::Follow;
 use crate::sample::Clock;
 use crate::sys::ptrace::{Stop, Tracee};
@@ -50,6 +51,7 @@ pub(super) trait Job {
 pub(super) struct Tracer<'a, J> {
     link: &'a UnixStream,
     parent: Pid,
+    stops: Stops,
     job: J,
 }
 
@@ -58,33 +60,37 @@ impl<'a, J: Job> Tracer<'a, J> {
     pub fn run(link: &'a UnixStream, parent: Pid, make_job: impl FnOnce() -> J) {
         let _ = rustix::thread::set_name(J::NAME);
         crate::raise_descriptor_limit();
-        let mut tracer = Self { link, parent, job: make_job() };
+        let mut tracer = Self { link, parent, stops: Stops::default(), job: make_job() };
         let _ = link.set_nonblocking(true);
         while tracer.tick() {
             let next_tick = now() + TICK.as_nanos() as u64;
-            while tracer.handle_stops(true) && now() < next_tick {}
+            while tracer.await_stops() && now() < next_tick {}
         }
         tracer.leave();
     }
 
-    /// Takes every stop before it handles any, or the first threads could starve the rest. False if
-    /// there was none.
-    fn handle_stops(&mut self, waits: bool) -> bool {
-        let first = match Tracee::next_stop(waits) {
-            Ok(Some(first)) => first,
-            Err(Errno::CHILD) if waits => {
+    /// False if a tick or an order came first.
+    fn await_stops(&mut self) -> bool {
+        match self.stops.wait(self.job.thread_count()) {
+            Ok(stops) => self.handle(stops),
+            Err(Errno::CHILD) => {
                 let mut link = [rustix::event::PollFd::new(self.link, rustix::event::PollFlags::IN)];
                 let _ = rustix::event::poll(&mut link, None);
                 return false;
             }
-            _ => return false,
-        };
-        let may_be_more = self.job.thread_count() > 1 || !waits;
-        let others = std::iter::from_fn(|| may_be_more.then(|| Tracee::next_stop(false).ok()?)?);
-        for (tracee, stop) in Vec::from_iter([first].into_iter().chain(others)) {
-            self.job.handle(tracee, stop, self.link);
+            Err(_) => return false,
         }
         true
+    }
+
+    fn catch_up(&mut self) {
+        let stops = self.stops.all();
+        self.handle(stops);
+    }
+
+    /// Every stop is taken before any is handled, or the first threads could starve the rest.
+    fn handle(&mut self, stops: Vec<(Tracee, Stop)>) {
+        stops.into_iter().for_each(|(tracee, stop)| self.job.handle(tracee, stop, self.link));
     }
 
     /// False if it is time to leave.
@@ -104,7 +110,7 @@ impl<'a, J: Job> Tracer<'a, J> {
         }
         let now = now();
         // A thread that has stopped while the tracer was kept from the CPU is not overdue.
-        self.handle_stops(false);
+        self.catch_up();
         let is_report_due = self.job.look_after(now, self.link);
         let outbox = self.job.outbox();
         if has_order || is_report_due {
@@ -175,7 +181,7 @@ impl<'a, J: Job> Tracer<'a, J> {
             };
             // The `SIGCONT` that ends a stop by job control discards a `SIGSTOP`.
             let is_awaited = self.job.running().any(|tid| Status::of(tid).is_some_and(has_ours));
-            self.handle_stops(false);
+            self.catch_up();
             if !is_awaited {
                 break;
             }

@@ -6,6 +6,7 @@ use rustix::io::Result;
 
 use super::breakpoints::SURE_SIGNAL;
 use super::link::Outbox;
+use super::pace::Pace;
 use super::recipe::{Nature, Recipe};
 use crate::open::attr::{self, Mode};
 use crate::record::{Fields, Kind, Sample};
@@ -17,6 +18,7 @@ pub(super) struct Triggers {
     tid: u32,
     /// In the order of the recipe's, each with its id.
     events: Vec<(EventFd, u64)>,
+    paces: Vec<Option<Pace>>,
     /// It owns the ring, and keeps the time for which the thread has run freely.
     clock: EventFd,
     buffer: Buffer,
@@ -52,7 +54,8 @@ impl Triggers {
             let id = event.id()?;
             events.push((event, id));
         }
-        let mut triggers = Self { tid, events, clock, buffer, is_muted: true, last_fault: None };
+        let paces = recipe.triggers.iter().map(|trigger| trigger.pace).collect();
+        let mut triggers = Self { tid, events, paces, clock, buffer, is_muted: true, last_fault: None };
         triggers.set_muted(recipe, false)?;
         Ok(triggers)
     }
@@ -96,8 +99,8 @@ impl Triggers {
         let mut samples = Vec::new();
         for raw in self.buffer.raw_records() {
             let own_id = recipe.triggers[0].format.id(raw);
-            let trigger =
-                &recipe.triggers[self.events.iter().position(|&(_, id)| Some(id) == own_id).unwrap_or(0)];
+            let index = self.events.iter().position(|&(_, id)| Some(id) == own_id).unwrap_or(0);
+            let trigger = &recipe.triggers[index];
             let mut record = raw.bytes().to_vec();
             let mut rename = |at: usize| record[at..at + 8].copy_from_slice(&trigger.id.to_ne_bytes());
             if raw.kind() != Kind::SAMPLE {
@@ -114,6 +117,9 @@ impl Triggers {
                 let (time, ip) = (sample.time().unwrap_or(0), sample.ip());
                 let fault = sample.address().filter(|_| trigger.is_page_fault).map(|address| (ip, address));
                 samples.push(Started { record, gap: place_of_branches(&sample), time, ip, fault });
+                if let Some(pace) = &mut self.paces[index] {
+                    let _ = self.events[index].0.set_period(pace.adjust(time_of(&self.clock)));
+                }
             }
         }
         let totals = std::mem::take(&mut self.buffer.totals);
@@ -125,8 +131,7 @@ impl Triggers {
 
     /// The CPU time of the thread while it was sampled and not stepped, in nanoseconds.
     pub fn free_time(&self) -> u64 {
-        let mut words = [0; 3];
-        self.clock.read_words(&mut words).map_or(0, |_| words[1])
+        time_of(&self.clock)
     }
 
     /// Switches each group that has an event of a chosen nature. It fails only if the thread is gone.
@@ -138,6 +143,11 @@ impl Triggers {
             }
         }
     }
+}
+
+fn time_of(clock: &EventFd) -> u64 {
+    let mut words = [0; 3];
+    clock.read_words(&mut words).map_or(0, |_| words[1])
 }
 
 fn place_of_branches(sample: &Sample<'_>) -> usize {

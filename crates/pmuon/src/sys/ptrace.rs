@@ -10,6 +10,8 @@ const GET_REGISTER_SET: c_long = 0x4204;
 const SET_REGISTER_SET: c_long = 0x4205;
 const GET_SYSCALL_INFO: c_long = 0x420e;
 const GET_RSEQ_CONFIGURATION: c_long = 0x420f;
+/// The register set that is arm64's number of the system call under way.
+const CALL_NUMBER_SET: usize = 0x404;
 const SYSCALL_STOP: i32 = libc::SIGTRAP | 0x80;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,10 +70,19 @@ impl Tracee {
 
     /// The next stop of any traced thread. Without `waits`, `None` if there is none yet.
     pub fn next_stop(waits: bool) -> Result<Option<(Self, Stop)>> {
+        Self::stop_among(-1, waits)
+    }
+
+    /// Its own stop, if it has one to report. Unlike the other, this does not search every traced thread.
+    pub fn own_stop(self) -> Option<(Self, Stop)> {
+        Self::stop_among(self.0 as i32, false).ok()?
+    }
+
+    fn stop_among(wanted: i32, waits: bool) -> Result<Option<(Self, Stop)>> {
         let mut status = 0;
         let options = libc::__WALL | if waits { 0 } else { libc::WNOHANG };
         // SAFETY: `status` is a live number.
-        let tid = match unsafe { libc::waitpid(-1, &mut status, options) } {
+        let tid = match unsafe { libc::waitpid(wanted, &mut status, options) } {
             ..0 => return Err(super::last_errno()),
             0 => return Ok(None),
             tid => tid as u32,
@@ -128,10 +139,19 @@ impl Tracee {
     }
 
     pub fn set_registers(self, values: &[u64]) -> Result<()> {
+        self.put_set(libc::NT_PRSTATUS as usize, values)
+    }
+
+    /// On arm64, which system call the kernel takes it to be in. -1 is none.
+    pub fn set_call_number(self, number: i32) -> Result<()> {
+        self.put_set(CALL_NUMBER_SET, &[number])
+    }
+
+    fn put_set<T: Copy>(self, set: usize, values: &[T]) -> Result<()> {
         let mut place =
             libc::iovec { iov_base: values.as_ptr().cast_mut().cast(), iov_len: size_of_val(values) };
         // SAFETY: the kernel reads within `values`, and writes only the length in `place`.
-        unsafe { self.request(SET_REGISTER_SET, libc::NT_PRSTATUS as usize, (&raw mut place).cast()) }
+        unsafe { self.request(SET_REGISTER_SET, set, (&raw mut place).cast()) }
     }
 
     /// Fills `bytes` from its memory, as far as that can be read.

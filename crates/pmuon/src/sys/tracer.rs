@@ -16,6 +16,7 @@ use rustix::process::{
 };
 
 use super::event::{Attr, EventFd};
+use super::ptrace::Tracee;
 
 /// Forks a process that has only the descriptor `link`, runs `work` and exits. It is in a session of
 /// its own, and takes no signal but a `SIGALRM` at each `tick`, which ends any wait.
@@ -33,7 +34,6 @@ pub fn fork(link: BorrowedFd<'_>, tick: Duration, work: impl FnOnce()) -> Result
             pid => return Ok(Pid::from_raw_unchecked(pid)),
         }
         let mut action: libc::sigaction = MaybeUninit::zeroed().assume_init();
-        action.sa_flags = libc::SA_NOCLDSTOP;
         libc::sigaction(libc::SIGCHLD, &action, ptr::null_mut());
         action.sa_sigaction = wake as extern "C" fn(i32) as usize;
         libc::sigaction(libc::SIGALRM, &action, ptr::null_mut());
@@ -45,6 +45,21 @@ pub fn fork(link: BorrowedFd<'_>, tick: Duration, work: impl FnOnce()) -> Result
         let timer = libc::itimerval { it_interval: tick, it_value: tick };
         libc::syscall(libc::SYS_setitimer, libc::ITIMER_REAL, &raw const timer, 0_usize);
         libc::_exit(catch_unwind(AssertUnwindSafe(work)).is_err().into())
+    }
+}
+
+/// In such a process, waits for word that a thread has stopped or ended. Of those that did so since
+/// the last call, it names only the first. It fails with `AGAIN` after `patience`, and `INTR` at a tick.
+pub fn await_news(patience: Duration) -> Result<Tracee> {
+    let patience = libc::timespec { tv_sec: patience.as_secs() as _, tv_nsec: patience.subsec_nanos() as _ };
+    // SAFETY: all pointers are to live locals of plain numbers, and a `SIGCHLD` has a process id.
+    unsafe {
+        let (mut set, mut news): (libc::sigset_t, libc::siginfo_t) = MaybeUninit::zeroed().assume_init();
+        libc::sigaddset(&mut set, libc::SIGCHLD);
+        match libc::sigtimedwait(&set, &mut news, &patience) {
+            ..0 => Err(super::last_errno()),
+            _ => Ok(Tracee(news.si_pid() as u32)),
+        }
     }
 }
 
