@@ -7,7 +7,7 @@ use pmuon::events::nearest;
 
 use super::file::{Contents, each_function};
 use super::pattern::without_arguments;
-use super::{NamedFunction, file_name, inlined};
+use super::{NamedFunction, file_name, inlined, obstacle};
 use crate::symbols::Image;
 use crate::symbols::demangle::demangle;
 
@@ -24,6 +24,17 @@ struct Searched<'a> {
 impl NamedFunction {
     /// Why none of `files` has it, and what to do.
     pub fn explain_absence(&self, files: &BTreeSet<PathBuf>) -> String {
+        Vec::from_iter([self.absence_from(files)].into_iter().chain(self.unsearched(files))).join("\n  ")
+    }
+
+    fn unsearched(&self, files: &BTreeSet<PathBuf>) -> Vec<String> {
+        let wanted = files.iter().filter(|path| self.pattern.takes_file(path));
+        let remark =
+            |path: &PathBuf| Some(format!("{} was not searched, as {}", file_name(path), obstacle(path)?));
+        wanted.filter_map(remark).collect()
+    }
+
+    fn absence_from(&self, files: &BTreeSet<PathBuf>) -> String {
         let (name, all) = (&self.pattern.name, self.open(files));
         let names =
             |files: &mut dyn Iterator<Item = &Searched<'_>>| list(files.map(|it| file_name(it.path).into()));
@@ -69,7 +80,7 @@ impl NamedFunction {
 
     /// What of that name in `files` was left out of a count.
     pub fn caveats(&self, files: &BTreeSet<PathBuf>) -> Vec<String> {
-        let mut files = self.open(files);
+        let (unsearched, mut files) = (self.unsearched(files), self.open(files));
         files.retain(|file| !file.contents.found.is_empty());
         let found = || files.iter().flat_map(|file| &file.contents.found);
         let best = found().map(|found| found.fit).min();
@@ -84,6 +95,7 @@ impl NamedFunction {
         all.into_iter()
             .filter(|(names, _)| !names.is_empty())
             .map(|(names, lead)| format!("{lead} {names}"))
+            .chain(unsearched)
             .collect()
     }
 

@@ -1,58 +1,128 @@
 //! Where the compiler has copied a function into its callers, from DWARF.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
 
-use addr2line::gimli::{self, AttributeValue, Dwarf};
-use object::{Object, ObjectSection};
+use addr2line::gimli::{self, AttributeValue, DebugInfoOffset, Dwarf, UnitHeader, UnitOffset};
+use foldhash::HashSet;
+use object::Object;
 use typed_arena::Arena;
 
 use super::pattern::Pattern;
 use crate::symbols::Image;
 use crate::symbols::dwarf::{Reader, sections};
 
-/// More than this would take seconds to read.
-const MOST_BYTES: u64 = 128 << 20;
+const MOST_THREADS: usize = 8;
+/// A copy refers to an abstract function, which may refer to a declaration that has the name.
+const MOST_LINKS: usize = 3;
+
+/// What some units say. Any of them may refer to another.
+#[derive(Default)]
+struct Notes {
+    named: Vec<DebugInfoOffset>,
+    /// Functions, and the entries that they are instances or definitions of.
+    links: Vec<(DebugInfoOffset, DebugInfoOffset)>,
+    /// What was inlined, and the unit's number and the entry of the function that has the copy.
+    copies: Vec<(DebugInfoOffset, usize, UnitOffset)>,
+}
 
 /// An address in each function that has a copy. `None` if there is no debug information to tell.
 pub(super) fn hosts(image: &Image, pattern: &Pattern) -> Option<BTreeSet<u64>> {
-    let file = object::File::parse(&**image).ok()?;
-    file.section_by_name(".debug_info").filter(|section| section.size() <= MOST_BYTES)?;
+    object::File::parse(&**image).ok()?.section_by_name(".debug_info")?;
     let arena = Arena::new();
-    search(&Dwarf::load(sections(image, &arena, |id| Some(id.name())).ok()?).ok()?, pattern).ok()
+    let dwarf = Dwarf::load(sections(image, &arena, |id| Some(id.name())).ok()?).ok()?;
+    let mut headers = dwarf.units();
+    let units = Vec::from_iter(std::iter::from_fn(|| headers.next().ok()?));
+    let all = read_units(&dwarf, &units, pattern);
+    let mut named = HashSet::from_iter(all.iter().flat_map(|notes| notes.named.iter().copied()));
+    for _ in 0..MOST_LINKS {
+        let links = all.iter().flat_map(|notes| &notes.links);
+        let more = Vec::from_iter(links.filter(|(_, to)| named.contains(to)).map(|&(from, _)| from));
+        named.extend(more);
+    }
+    let copies = all.iter().flat_map(|notes| &notes.copies).filter(|(origin, ..)| named.contains(origin));
+    let hosts = Vec::from_iter(BTreeSet::from_iter(copies.map(|&(_, unit, host)| (unit, host))));
+    let mut addresses = BTreeSet::new();
+    for of_unit in hosts.chunk_by(|a, b| a.0 == b.0) {
+        let Ok(unit) = dwarf.unit(units[of_unit[0].0]) else { continue };
+        let start = |host| Some(dwarf.die_ranges(&unit, &unit.entry(host).ok()?).ok()?.next().ok()??.begin);
+        // The linker leaves what it has discarded at 0.
+        addresses.extend(of_unit.iter().filter_map(|&(_, host)| start(host)).filter(|&start| start != 0));
+    }
+    Some(addresses)
 }
 
-fn search(dwarf: &Dwarf<Reader<'_>>, pattern: &Pattern) -> gimli::Result<BTreeSet<u64>> {
-    // A copy refers to an abstract function, which may refer to a declaration that has the name.
-    let (mut named, mut links, mut copies) = (HashSet::new(), HashMap::new(), Vec::new());
-    let mut headers = dwarf.units();
-    while let Some(header) = headers.next()? {
+fn read_units<'a>(
+    dwarf: &Dwarf<Reader<'a>>,
+    units: &[UnitHeader<Reader<'a>>],
+    pattern: &Pattern,
+) -> Vec<Notes> {
+    let next = AtomicUsize::new(0);
+    let work = || {
+        let mut notes = Notes::default();
+        let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        for number in numbers.take_while(|&number| number < units.len()) {
+            // A damaged unit does not hide the others.
+            let _ = notes.read(dwarf, number, units[number], pattern);
+        }
+        notes
+    };
+    let threads = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS).min(units.len());
+    thread::scope(|scope| {
+        let others =
+            Vec::from_iter((1..threads).flat_map(|_| thread::Builder::new().spawn_scoped(scope, work)));
+        [work()].into_iter().chain(others.into_iter().flat_map(|other| other.join())).collect()
+    })
+}
+
+impl Notes {
+    /// Most entries are types and variables, whose attributes are passed over unread.
+    fn read<'a>(
+        &mut self,
+        dwarf: &Dwarf<Reader<'a>>,
+        number: usize,
+        header: UnitHeader<Reader<'a>>,
+        pattern: &Pattern,
+    ) -> gimli::Result<()> {
         let unit = dwarf.unit(header)?;
-        let global = |offset: gimli::UnitOffset| offset.to_debug_info_offset(&unit.header);
-        let (mut entries, mut host) = (unit.entries(), 0);
-        while let Some(entry) = entries.next_dfs()? {
-            let first = |names: [gimli::DwAt; 2]| names.into_iter().find_map(|name| entry.attr_value(name));
-            let link = || match first([gimli::DW_AT_abstract_origin, gimli::DW_AT_specification])? {
-                AttributeValue::UnitRef(offset) => global(offset),
-                AttributeValue::DebugInfoRef(offset) => Some(offset),
-                _ => None,
-            };
-            if entry.tag() == gimli::DW_TAG_inlined_subroutine {
-                // The linker leaves what it has discarded at 0.
-                copies.extend(link().filter(|_| host != 0).map(|origin| (origin, host)));
-            } else if entry.tag() == gimli::DW_TAG_subprogram {
-                host = dwarf.die_ranges(&unit, entry)?.next()?.map_or(host, |range| range.begin);
-                links.extend(global(entry.offset()).zip(link()));
-                let name = first([gimli::DW_AT_linkage_name, gimli::DW_AT_name]);
+        let global = |offset: UnitOffset| offset.to_debug_info_offset(&header);
+        let (mut entries, mut host) = (unit.entries_raw(None)?, None);
+        while !entries.is_empty() {
+            let offset = entries.next_offset();
+            let Some(shape) = entries.read_abbreviation()? else { continue };
+            let is_function = shape.tag() == gimli::DW_TAG_subprogram;
+            if !is_function && shape.tag() != gimli::DW_TAG_inlined_subroutine {
+                entries.skip_attributes(shape.attributes())?;
+                continue;
+            }
+            let (mut link, mut name) = (None, None);
+            for &form in shape.attributes() {
+                let value = entries.read_attribute(form)?.raw_value();
+                match form.name() {
+                    gimli::DW_AT_abstract_origin | gimli::DW_AT_specification => {
+                        link = match value {
+                            AttributeValue::UnitRef(offset) => global(offset),
+                            AttributeValue::DebugInfoRef(offset) => Some(offset),
+                            _ => None,
+                        }
+                    }
+                    gimli::DW_AT_linkage_name => name = Some(value),
+                    gimli::DW_AT_name => name = name.or(Some(value)),
+                    gimli::DW_AT_low_pc | gimli::DW_AT_ranges if is_function => host = Some(offset),
+                    _ => {}
+                }
+            }
+            if is_function {
                 let name = name.and_then(|name| dwarf.attr_string(&unit, name).ok());
-                named.extend(
-                    global(entry.offset())
-                        .filter(|_| name.is_some_and(|it| pattern.fit(it.slice()).is_some())),
+                self.named.extend(
+                    global(offset).filter(|_| name.is_some_and(|it| pattern.fit(it.slice()).is_some())),
                 );
+                self.links.extend(global(offset).zip(link));
+            } else {
+                self.copies.extend(link.zip(host).map(|(origin, host)| (origin, number, host)));
             }
         }
+        Ok(())
     }
-    let is_named = |origin| {
-        std::iter::successors(Some(origin), |it| links.get(it).copied()).take(4).any(|it| named.contains(&it))
-    };
-    Ok(copies.iter().filter(|(origin, _)| is_named(*origin)).map(|&(_, host)| host).collect())
 }

@@ -8,6 +8,7 @@ mod pattern;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
+use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -68,21 +69,10 @@ impl NamedFunction {
         self.pattern.file.is_some() && !files.into_iter().any(|file| self.pattern.takes_file(file))
     }
 
-    /// Also gives the path at which it was read.
-    fn load<'a>(&self, tid: u32, mapping: &Listed<'a>) -> Option<(Loaded<'a>, PathBuf)> {
-        let as_path = |bytes: &'a [u8]| Path::new(OsStr::from_bytes(bytes));
-        let name = as_path(mapping.path.strip_suffix(b" (deleted)").unwrap_or(mapping.path));
-        // It may be in a container, or have been replaced. Some file systems show the mapping another inode.
-        let in_root = Path::new(&format!("/proc/{tid}/root")).join(as_path(mapping.path.strip_prefix(b"/")?));
-        let others = ["exe".to_owned(), format!("map_files/{:x}-{:x}", mapping.start, mapping.end)];
-        let others = others.map(|file| PathBuf::from(format!("/proc/{tid}/{file}")));
-        let mut paths = [name.to_owned(), in_root.clone()].into_iter().chain(others);
-        let path = paths
-            .find(|path| path.metadata().is_ok_and(|file| file.ino() == mapping.inode))
-            .unwrap_or(in_root);
+    fn load<'a>(&self, name: &'a Path, path: &Path, mapping: &Listed<'_>) -> Option<Loaded<'a>> {
         let file = path.metadata().ok()?;
         let read =
-            || Contents::read(&Image::open(&path).ok()?, name, &self.pattern, &self.search).map(Arc::new);
+            || Contents::read(&Image::open(path).ok()?, name, &self.pattern, &self.search).map(Arc::new);
         let mut files = self.files.lock().unwrap_or_else(PoisonError::into_inner);
         let contents = files
             .entry((name.into(), file.ino(), file.ctime(), file.ctime_nsec()))
@@ -93,24 +83,30 @@ impl NamedFunction {
             contents.code.iter().find(|(it, _)| it.start < end && mapping.offset < it.end)?;
         let bias =
             mapping.start.wrapping_sub(mapping.offset).wrapping_add(offsets.start).wrapping_sub(*address);
-        Some((Loaded { name, contents, bias }, path))
+        Some(Loaded { name, contents, bias })
     }
 }
 
 impl Locator for NamedFunction {
     fn survey(&self, tid: u32) -> Survey {
         let maps = fs::read(format!("/proc/{tid}/maps")).unwrap_or_default();
-        let (mut survey, mut loaded) = (Survey::default(), Vec::<Loaded<'_>>::new());
+        let (mut survey, mut loaded, mut has_unread) = (Survey::default(), Vec::<Loaded<'_>>::new(), false);
         for mapping in
             maps.split(|&byte| byte == b'\n').filter_map(Listed::parse).filter(|it| it.access.contains('x'))
         {
             survey.code.push(mapping.start..mapping.end);
-            if let Some((file, path)) = self.load(tid, &mapping)
-                && !loaded.iter().any(|other| (other.name, other.bias) == (file.name, file.bias))
-            {
-                survey.files.push(path);
-                loaded.push(file);
+            let Some((name, path)) = locate(tid, &mapping) else { continue };
+            match self.load(name, &path, &mapping) {
+                Some(file)
+                    if loaded.iter().any(|other| (other.name, other.bias) == (file.name, file.bias)) =>
+                {
+                    continue;
+                }
+                Some(file) => loaded.push(file),
+                None if obstacle(&path).is_some() => has_unread = true,
+                None => continue,
             }
+            survey.files.push(path);
         }
         let best = loaded.iter().flat_map(|file| &file.contents.found).map(|found| found.fit).min();
         let is_called: [bool; LONG_JUMPS.len()] =
@@ -138,8 +134,33 @@ impl Locator for NamedFunction {
         // The C library loads some modules by itself.
         survey.is_final = !self.is_yet_to_load(&survey.files)
             && !loaded.is_empty()
+            && !has_unread
             && !loaded.iter().any(|it| it.contents.has_way_out);
         survey
+    }
+}
+
+/// The name of a mapping's file, and a path at which it can be read.
+fn locate<'a>(tid: u32, mapping: &Listed<'a>) -> Option<(&'a Path, PathBuf)> {
+    let as_path = |bytes: &'a [u8]| Path::new(OsStr::from_bytes(bytes));
+    let name = as_path(mapping.path.strip_suffix(b" (deleted)").unwrap_or(mapping.path));
+    // It may be in a container, or have been replaced. Some file systems show the mapping another inode.
+    let in_root = Path::new(&format!("/proc/{tid}/root")).join(as_path(mapping.path.strip_prefix(b"/")?));
+    let others = ["exe".to_owned(), format!("map_files/{:x}-{:x}", mapping.start, mapping.end)];
+    let others = others.map(|file| PathBuf::from(format!("/proc/{tid}/{file}")));
+    let mut paths = [name.to_owned(), in_root.clone()].into_iter().chain(others);
+    let path = paths.find(|path| path.metadata().is_ok_and(|file| file.ino() == mapping.inode));
+    Some((name, path.unwrap_or(in_root)))
+}
+
+/// Why a program or library cannot be searched. Other files, such as a JIT's, have nothing to miss.
+fn obstacle(path: &Path) -> Option<String> {
+    match Image::open(path) {
+        Ok(image) if image.starts_with(b"\x7fELF") => {
+            object::File::parse(&*image).err().map(|error| format!("it is damaged: {error}"))
+        }
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => Some("this user may not read it".into()),
+        _ => None,
     }
 }
 
