@@ -114,6 +114,13 @@ static void *call_simple(void *times) {
     return NULL;
 }
 
+static pthread_barrier_t everyone;
+
+static void *call_in_crowd(void *unused) {
+    for (int call = 0; call < 2; call++) pthread_barrier_wait(&everyone), call_simple((void *)1);
+    return unused;
+}
+
 static void on_signal(int number) { (void)number, work(3); }
 
 static int use_plugin(const char *path) {
@@ -160,6 +167,12 @@ int main(int count, char **words) {
         pthread_t threads[4];
         for (int index = 0; index < 4; index++) pthread_create(&threads[index], NULL, call_simple, (void *)number);
         for (int index = 0; index < 4; index++) pthread_join(threads[index], NULL);
+    }
+    WAY("crowd") {
+        pthread_t threads[number];
+        pthread_barrier_init(&everyone, NULL, number);
+        for (int index = 0; index < number; index++) pthread_create(&threads[index], NULL, call_in_crowd, NULL);
+        for (int index = 0; index < number; index++) pthread_join(threads[index], NULL);
     }
     WAY("forking") {
         pid_t child = forking();

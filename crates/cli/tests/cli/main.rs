@@ -9,6 +9,7 @@ mod errors;
 mod faults;
 mod formats;
 mod function;
+mod hardship;
 mod hardware;
 mod manual;
 mod merge;

@@ -1,5 +1,6 @@
 //! `pmuon compare`. Every verdict that is asserted here follows from exact counts, never from times.
 
+mod faults;
 mod gates;
 mod running;
 

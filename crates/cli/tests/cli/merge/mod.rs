@@ -1,6 +1,7 @@
 //! The ranks of a parallel job: their files' names, and `pmuon merge`. `tools/mpi/check` has a real launcher.
 
 mod counts;
+mod faults;
 mod names;
 mod recordings;
 mod regions;

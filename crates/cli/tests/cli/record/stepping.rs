@@ -236,6 +236,15 @@ fn lab_cycles_are_the_default_and_do_not_count_the_stepping() {
 }
 
 #[test]
+fn lab_a_rate_of_cycles_is_by_the_time_that_the_program_runs_freely() {
+    require!(ExactLab);
+    // The loop takes 8 ms. The first period is a guess, for a CPU that is twice as fast.
+    let summary =
+        Scratch::new().record(&format!("{STEP} -F 2000"), pmuon_testkit::instruction_loop(), "").stderr;
+    assert!((8..=32).contains(&recorded(&summary)), "{summary}");
+}
+
+#[test]
 fn job_control_stops_and_continues_the_program() {
     require_stepping!();
     let scratch = Scratch::new();

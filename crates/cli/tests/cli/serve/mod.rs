@@ -2,6 +2,7 @@
 
 mod cgroups;
 mod clients;
+mod faults;
 mod hardware;
 mod tasks;
 
@@ -9,15 +10,13 @@ use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::process::{Child, ChildStderr, Command, Stdio};
-use std::time::{Duration, Instant};
 
 use pmuon_testkit::{Running, Script};
 use rustix::process::Signal;
 
+use crate::hardship::{PATIENCE, eventually, with_limit};
 use crate::support::{binary, signal};
 
-/// Only a test that fails waits this long.
-const PATIENCE: Duration = Duration::from_secs(120);
 const REQUEST: &str = "GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n";
 
 /// `pmuon serve` on a free port with `flags`, which are split at spaces.
@@ -28,10 +27,7 @@ fn serve(flags: &str) -> Command {
 }
 
 fn with_descriptors(limit: usize, command: &Command) -> Command {
-    let mut limited = Command::new("sh");
-    limited.args(["-c", &format!("ulimit -n {limit} && exec \"$@\""), "sh"]);
-    limited.arg(command.get_program()).args(command.get_args());
-    limited
+    with_limit(&format!("-n {limit}"), command)
 }
 
 /// A process that takes `faults` page faults at each `advance`.
@@ -39,18 +35,6 @@ fn worker(faults: u64) -> Running {
     let mut running = Script::new(format!("wait touch 1 repeat 9 ( wait touch {faults} ) wait")).start();
     running.advance();
     running
-}
-
-#[track_caller]
-fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
-    let began = Instant::now();
-    loop {
-        if let Some(result) = attempt() {
-            return result;
-        }
-        assert!(began.elapsed() < PATIENCE, "it never happened");
-        std::thread::sleep(Duration::from_millis(10));
-    }
 }
 
 struct Serving {
@@ -63,15 +47,21 @@ struct Serving {
 
 impl Serving {
     fn start(command: &mut Command) -> Self {
-        let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+        Self::of(command.stderr(Stdio::piped()).spawn().unwrap()).unwrap()
+    }
+
+    /// If it ends before it serves, the error is what it said.
+    fn of(mut child: Child) -> Result<Self, String> {
         let stderr = BufReader::new(child.stderr.take().unwrap());
         let mut serving =
             Self { child, stderr, address: String::new(), log: String::new(), latest: BTreeMap::new() };
         while !serving.log.ends_with("/metrics\n") {
-            assert!(serving.stderr.read_line(&mut serving.log).unwrap() > 0, "it ended: {}", serving.log);
+            if serving.stderr.read_line(&mut serving.log).unwrap() == 0 {
+                return Err(serving.log.clone());
+            }
         }
         serving.address = serving.log.rsplit('/').nth(1).unwrap().to_owned();
-        serving
+        Ok(serving)
     }
 
     fn send(&self, request: &str) -> TcpStream {

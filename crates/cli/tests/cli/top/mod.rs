@@ -1,5 +1,6 @@
 //! `pmuon top`. The figures are checked in its plain frames, and the screen through tmux.
 
+mod faults;
 mod machine;
 mod screen;
 mod tmux;

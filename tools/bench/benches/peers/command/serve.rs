@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::Pid;
 
 use super::process::cpu_ms_of;
+use super::sleepers::Sleepers;
 use crate::path_from;
 use crate::rounds::{Figures, Skipped, Tool, interleave};
 use crate::table::{Line, Table};
@@ -25,6 +26,20 @@ pub fn add_rows(table: &mut Table) {
             ["a scrape", "a gzip scrape", "idle CPU each -I"].map(|cost| format!("`serve`, {size}, {cost}"));
         table.add(names.each_ref().map(|name| Line { name, unit: "ms", targets: &[] }), || costs(cgroups));
     }
+    let line = |name| [Line { name, unit: "ms", targets: &[] }];
+    table.add(line("`serve`, 1,000 threads, a scrape"), || {
+        let sleepers = Sleepers::start()?;
+        scrapes(&["-p", &sleepers.pid().to_string()])
+    });
+    table.add(line("`serve`, 200 events, a scrape"), || {
+        let events = Vec::from_iter((0..200).map(|number| format!("page-faults/name=e{number}/")));
+        scrapes(&["-t", &std::process::id().to_string(), "-e", &events.join(",")])
+    });
+}
+
+fn scrapes(flags: &[&str]) -> Result<Figures<1>> {
+    let server = Server::with_flags(flags)?;
+    Ok(interleave(41, &[Tool::Pmuon], |_| Ok([server.scrape("identity")?.1])))
 }
 
 fn costs(cgroups: usize) -> Result<Figures<3>> {
@@ -73,9 +88,17 @@ struct Server {
 
 impl Server {
     fn start(tree: &Tree, interval: Duration) -> Result<Self> {
+        Self::with_flags(&[
+            "-I",
+            &interval.as_millis().to_string(),
+            "-G",
+            &tree.0[0].join("*").to_string_lossy(),
+        ])
+    }
+
+    fn with_flags(flags: &[&str]) -> Result<Self> {
         let mut command = Command::new(path_from("PMUON_BIN")?);
-        command.args(["serve", "--listen", "0", "-I", &interval.as_millis().to_string(), "-G"]);
-        let child = command.arg(tree.0[0].join("*")).stderr(Stdio::piped()).spawn()?;
+        let child = command.args(["serve", "--listen", "0"]).args(flags).stderr(Stdio::piped()).spawn()?;
         let mut server = Self { child, address: String::new() };
         let mut log =
             BufReader::new(server.child.stderr.take().context("no pipe")?).lines().map_while(Result::ok);

@@ -5,10 +5,10 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use pmuon_testkit::{CALLS_WATCHPOINT, Need, calls, habits, lab, lock_breakpoints, panics, plugin, require};
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::support::{Counting, Outcome, Run, column, signal, stat, stat_as_ordinary_user, values};
+use crate::hardship::skip_under_emulation;
+use crate::support::{Counting, Outcome, Run, column, stat, stat_as_ordinary_user, values};
 
 /// Tracing is slow under emulation, so the lab runs these for one account.
 macro_rules! require_tracing {
@@ -20,6 +20,8 @@ macro_rules! require_tracing {
         let _lock = lock_breakpoints();
     };
 }
+
+mod faults;
 
 fn run_in(mut stat: Command, function: &str, program: &Path, words: &str) -> Outcome {
     stat.args(["--in", function, "--"]).arg(program).args(words.split_whitespace()).run()
@@ -143,8 +145,7 @@ fn a_function_that_cannot_be_counted_is_explained() {
 #[test]
 fn counting_a_function_leaves_signals_waits_and_children_as_they_were() {
     require_tracing!();
-    // On arm64 an ignored signal can still interrupt a wait.
-    for habit in ["signals", "family"].into_iter().chain(cfg!(target_arch = "x86_64").then_some("waits")) {
+    for habit in ["signals", "family", "waits"] {
         let outcome = run_in(stat("--json -e page-faults"), "main", habits(), habit);
         assert_eq!(outcome.status, Some(7), "{habit}: {outcome:?}");
     }
@@ -176,40 +177,8 @@ fn a_function_is_counted_in_a_running_process_again_and_again() {
 }
 
 #[test]
-fn the_program_runs_on_if_pmuon_or_its_tracer_is_killed_amid_calls() {
+fn every_call_is_counted_among_more_threads_than_are_searched_at_each_stop() {
     require_tracing!();
-    for attempt in 0..pmuon_testkit::attempts(2, 40) {
-        let mut command = stat("-e page-faults --in empty --");
-        command
-            .arg(calls())
-            .args(["busy", "1"])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null());
-        let mut child = command.spawn().unwrap();
-        ask(&mut child, 5);
-        child.stdin.as_mut().unwrap().write_all(&[b'.'; 2000]).unwrap();
-        if attempt % 2 == 0 {
-            signal(&child, Signal::KILL);
-        } else {
-            kill_process(tracer_of(&child), Signal::KILL).unwrap();
-        }
-        drop(child.stdin.take());
-        let mut echoed = Vec::new();
-        child.stdout.take().unwrap().read_to_end(&mut echoed).unwrap();
-        assert_eq!(echoed.len(), 2000);
-        assert_eq!(child.wait().unwrap().code(), (attempt % 2 == 1).then_some(125));
-    }
-}
-
-fn tracer_of(pmuon: &Child) -> Pid {
-    let is_tracer = |stat: &String| {
-        stat.contains("(call-tracer)") && stat.split(' ').nth(3) == Some(&pmuon.id().to_string())
-    };
-    let all = std::fs::read_dir("/proc").unwrap().flatten();
-    let stat = all
-        .filter_map(|entry| std::fs::read_to_string(entry.path().join("stat")).ok())
-        .find(is_tracer)
-        .unwrap();
-    Pid::from_raw(stat.split(' ').next().unwrap().parse().unwrap()).unwrap()
+    skip_under_emulation!();
+    assert_eq!(work_in("simple", calls(), "crowd 100"), [100 * 2 * 5, 100 * 2]);
 }
