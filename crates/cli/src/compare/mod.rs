@@ -40,7 +40,7 @@ pub fn run(flags: Flags) -> Result<u8> {
     let plan = Plan::new(&flags, &machine)?;
     let open_saved = |path| Saved::open(path, flags.output.as_deref(), &commands, &plan);
     let saved = flags.baseline.as_deref().map(open_saved).transpose()?;
-    let mut output = Output::open(flags.output.as_deref(), false, Stream::Out)?;
+    let mut output = Output::open_whole(flags.output.as_deref(), Stream::Out)?;
     let interrupts = Interrupts::catch()?;
     let mut runner = Runner::new(&flags, &interrupts, plan.passes.len(), shell.is_some())?;
     let mut evidence = Evidence {

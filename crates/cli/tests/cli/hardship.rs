@@ -21,10 +21,10 @@ pub fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
     }
 }
 
-/// `command`, with a limit such as `-n 20`.
+/// `command`, with a limit such as `-n 20`. Past `-f`, a write fails as on a full disk.
 pub fn with_limit(limit: &str, command: &Command) -> Command {
     let mut limited = Command::new("sh");
-    limited.args(["-c", &format!("ulimit {limit} && exec \"$@\""), "sh"]);
+    limited.args(["-c", &format!("trap '' XFSZ; ulimit {limit} && exec \"$@\""), "sh"]);
     limited.arg(command.get_program()).args(command.get_args());
     limited
 }

@@ -78,7 +78,12 @@ fn a_kill_of_either_side_during_the_attach_leaves_nothing_stopped() {
         assert_eq!(program.wait().unwrap().success(), !is_program_killed);
         let output = pmuon.wait_with_output().unwrap();
         let said = String::from_utf8_lossy(&output.stderr);
-        assert!(!is_program_killed || output.status.success() || said.contains("no live process"), "{said}");
+        assert!(
+            !is_program_killed
+                || output.status.success()
+                || ["no live process", "has ended"].iter().any(|words| said.contains(words)),
+            "{said}"
+        );
         assert_nothing_is_left(&word);
     }
 }

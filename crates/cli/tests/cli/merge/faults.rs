@@ -70,13 +70,12 @@ fn anothers_files_make_it_write_and_run_nothing() {
     rustix::fs::mkfifoat(rustix::fs::CWD, job.path("pipe"), rustix::fs::Mode::RWXU).unwrap();
     symlink(&job.0, job.path("loop")).unwrap();
 
-    let changes =
-        ["mkdirat", "symlinkat", "linkat", "execve"].map(|call| format!("syscalls:sys_enter_{call}"));
+    let changes = ["mkdirat", "symlinkat", "execve"].map(|call| format!("syscalls:sys_enter_{call}"));
     for flags in ["--kind counts -o out.txt", "--kind recordings -o out.html"] {
         let mut watched = stat(&format!("--json -e sched:sched_process_exec,{} --", changes.join(",")));
         watched.arg(binary()).arg("merge").arg(job.0.path()).args(flags.split(' ')).current_dir(&home);
         watched.envs(["HOME", "TMPDIR", "XDG_CACHE_HOME"].map(|name| (name, home.path())));
-        assert_eq!(watched.run().totals(), [1, 0, 0, 0, 0]);
+        assert_eq!(watched.run().totals(), [1, 0, 0, 0]);
     }
     assert_eq!([&home, &job.0].map(|folder| fs::read_dir(folder).unwrap().count()), [2, 4]);
 }

@@ -41,7 +41,9 @@ impl NamedFunction {
         let files = Vec::from_iter(all.iter().filter(|file| self.pattern.takes_file(file.path)));
         match &self.pattern.file {
             _ if all.is_empty() => {
-                return format!("cannot look for `{name}`: no 64-bit program could be read");
+                return format!(
+                    "cannot look for `{name}`: the process has ended, or has no 64-bit program that can be read"
+                );
             }
             Some(file) if files.is_empty() => {
                 return format!("no file `{file}` was loaded\n  loaded: {}", names(&mut all.iter()));
