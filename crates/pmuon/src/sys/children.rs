@@ -68,12 +68,8 @@ pub fn wait(pid: u32, reap: bool) -> Result<(ExitStatus, Usage)> {
     let (info_at, usage_at) = (ptr::from_mut(&mut info), ptr::from_mut(&mut usage));
     let options = libc::WEXITED | if reap { 0 } else { libc::WNOWAIT };
     // SAFETY: both pointers are to live structures of the right types. libc's wrapper hides the last argument.
-    retry_on_intr(|| {
-        match unsafe { libc::syscall(libc::SYS_waitid, libc::P_PID, pid, info_at, options, usage_at) } {
-            0 => Ok(()),
-            _ => Err(super::last_errno()),
-        }
-    })?;
+    let call = || unsafe { libc::syscall(libc::SYS_waitid, libc::P_PID, pid, info_at, options, usage_at) };
+    retry_on_intr(|| if call() == 0 { Ok(()) } else { Err(super::last_errno()) })?;
     // SAFETY: plain numbers, zeroed above. The kernel has filled in a child's status.
     let (kind, number, usage) =
         unsafe { (info.assume_init_ref().si_code, info.assume_init_ref().si_status(), usage.assume_init()) };
