@@ -12,6 +12,7 @@ mod report_wide;
 mod serve;
 pub mod sleepers;
 mod stat;
+mod wide_stat;
 
 use std::process::Command;
 use std::time::Duration;
@@ -68,6 +69,7 @@ pub fn on_host(table: &mut Table) -> Result<()> {
         ],
         intervals,
     );
+    wide_stat::add_rows(table);
     compare::add_rows(table);
     function::add_rows(table);
     record::add_rows(table);
@@ -145,7 +147,7 @@ fn tracepoints(tracefs: Result<()>) -> Result<Figures<1>> {
 
 fn attach() -> Result<Figures<1>> {
     let events = [SWITCHES, TASK_CLOCK, PAGE_FAULTS, MINOR_FAULTS];
-    let sleepers = Sleepers::start()?;
+    let sleepers = Sleepers::start(1000)?;
     let pid = sleepers.pid().to_string();
     SWITCHES.require_on(pmuon::Target::Process(sleepers.pid()))?;
     // Stopping the process makes each of its threads run, and be switched out.
@@ -153,7 +155,7 @@ fn attach() -> Result<Figures<1>> {
     let stat = Stat {
         flags: &["-p", &pid],
         checked_on: &["sh", "-c", &rouse],
-        least: &[sleepers::THREADS as f64, f64::MIN_POSITIVE, 0.0, 0.0],
+        least: &[1000.0, f64::MIN_POSITIVE, 0.0, 0.0],
         ..Stat::of(&events)
     };
     wall_time(&stat, 41, Duration::ZERO)

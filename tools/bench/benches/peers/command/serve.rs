@@ -28,7 +28,7 @@ pub fn add_rows(table: &mut Table) {
     }
     let line = |name| [Line { name, unit: "ms", targets: &[] }];
     table.add(line("`serve`, 1,000 threads, a scrape"), || {
-        let sleepers = Sleepers::start()?;
+        let sleepers = Sleepers::start(1000)?;
         scrapes(&["-p", &sleepers.pid().to_string()])
     });
     table.add(line("`serve`, 200 events, a scrape"), || {
