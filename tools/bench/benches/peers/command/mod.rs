@@ -10,6 +10,7 @@ mod record;
 mod report;
 mod report_wide;
 mod serve;
+mod shapes;
 pub mod sleepers;
 mod stat;
 mod wide_stat;
@@ -73,6 +74,7 @@ pub fn on_host(table: &mut Table) -> Result<()> {
     compare::add_rows(table);
     function::add_rows(table);
     record::add_rows(table);
+    shapes::add_rows(table);
     serve::add_rows(table);
     drop(warm);
     table.add(timed("`stat true`, 2 events, cold", &[]), || {

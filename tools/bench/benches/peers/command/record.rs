@@ -93,8 +93,19 @@ fn tracepoint_hits() -> Result<Figures<2>> {
     }))
 }
 
-/// Any earlier file is removed first, so that neither tool pays for freeing it.
 fn record(tool: Tool, event: Event, flags: &[&str], workload: &Command) -> Result<(Run, PathBuf)> {
+    let numbers = format!("{}:{}", event.attr_type, event.config);
+    let choice: &[&str] = match tool {
+        Tool::Floor => &["-e", &numbers],
+        // With no flags, each tool also has to choose the event.
+        _ if flags.is_empty() && event == CPU_CLOCK => &[],
+        _ => &["-e", event.name],
+    };
+    record_with(tool, &[choice, flags].concat(), workload)
+}
+
+/// Any earlier file is removed first, so that neither tool pays for freeing it.
+pub fn record_with(tool: Tool, flags: &[&str], workload: &Command) -> Result<(Run, PathBuf)> {
     let file = built_from_c("recorded.data")?;
     let _ = std::fs::remove_file(&file);
     let mut command = Command::new(match tool {
@@ -102,18 +113,13 @@ fn record(tool: Tool, event: Event, flags: &[&str], workload: &Command) -> Resul
         Tool::Floor => built_from_c("floor-record")?,
         _ => path_from("PMUON_BIN")?,
     });
-    match tool {
-        Tool::Floor => command.args(["-e", &format!("{}:{}", event.attr_type, event.config)]),
-        // With no flags, each tool also has to choose the event.
-        _ if flags.is_empty() && event == CPU_CLOCK => command.arg("record"),
-        _ => command.args(["record", "-e", event.name]),
-    };
+    command.args((tool != Tool::Floor).then_some("record"));
     command.args(PERFS_FLAGS.iter().filter(|_| tool == Tool::Perf)).args(flags);
     command.arg("-o").arg(&file).arg("--").arg(workload.get_program()).args(workload.get_args());
     Ok((process::run(&mut command)?, file))
 }
 
-fn samples_in(file: &Path) -> Result<u64> {
+pub fn samples_in(file: &Path) -> Result<u64> {
     let mut report = Command::new(path_from("PMUON_BIN")?);
     let json = process::run(report.args(["report", "--format", "json", "-i"]).arg(file))?.output;
     let (_, rest) = json.split_once("\"samples\":").context("the report has no count")?;
