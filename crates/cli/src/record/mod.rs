@@ -36,9 +36,10 @@ pub fn run(mut flags: Flags) -> Result<u8> {
     flags.command.first().map_or(Ok(()), |program| destination::refuse_program(&flags.output, program))?;
     pmuon::raise_descriptor_limit();
     // Ctrl-C must still end the wait for a FIFO's reader, but not find a file half replaced.
-    let early = (!Destination::may_wait(&flags.output)).then(Interrupts::catch).transpose()?;
+    let early =
+        (!Destination::may_wait(&flags.output)).then(Interrupts::catch_to_save_results).transpose()?;
     let mut destination = Destination::open(&flags.output)?;
-    let interrupts = Arc::new(early.map_or_else(Interrupts::catch, Ok)?);
+    let interrupts = Arc::new(early.map_or_else(Interrupts::catch_to_save_results, Ok)?);
     launch.diverts_output = destination.is_standard_output;
 
     let (sampler, mut workload) = launch.open()?;

@@ -92,6 +92,7 @@ fn a_signal_to_the_recorder_at_any_moment_loses_nothing_that_was_written() {
             assert!(pages_in(&scratch) == PAGES || outcome.status != Some(0), "{outcome:?}");
             assert_eq!(earlier, "perf.data.old");
         } else if earlier == "perf.data.old" {
+            assert_eq!(killed_by, Some(libc::SIGKILL), "any other signal lets it finish the file");
             pages_in(&scratch);
             assert_eq!(outcome.stdout, "ready\n", "the command runs on");
         }
