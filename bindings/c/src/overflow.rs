@@ -184,6 +184,7 @@ unsafe fn open(
         })
     };
     // They start once the caller has the handle, which the first callback may already use.
+    // SAFETY: `overflow` is followed only after `open_into` has put a box there.
     unsafe {
         let opened = caller::open_into(overflow, "overflow", open);
         let started = if stays_stopped { opened } else { pmuon_overflow_start(*overflow) };

@@ -152,9 +152,11 @@ impl<const N: usize> AnyGroup for Owned<N> {
             && self.owner.is_plainly_calling()
             && let Some(reading) = self.group.read_registers()
         {
+            // SAFETY: it is not null, and `open` has seen that a `pmuon_reading` has the room.
             unsafe { place.write(Stamped { stamp: self.stamp, reading }) };
             return PMUON_OK;
         }
+        // SAFETY: as above.
         unsafe { self.read_in_any_way(place) }
     }
 
