@@ -14,6 +14,7 @@ use crate::table::{Line, Table, Target};
 const ROUNDS: usize = 7;
 const WITHIN: &[Target] = &[Target::AtMost(100.0)];
 pub const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/timings.py");
+const WIDE_SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/wide.py");
 
 pub fn on_host(table: &mut Table) {
     add::<1, ByGroup<1>>(table, "Group.read", Job::Read, [TASK_CLOCK], WITHIN);
@@ -22,6 +23,32 @@ pub fn on_host(table: &mut Table) {
     add::<4, BySince<4>>(table, "Group.since", Job::Read, FOUR_SOFTWARE, WITHIN);
     add::<4, ByCounters>(table, "Counters.read", Job::Read, FOUR_SOFTWARE, WITHIN);
     add::<2, ByCounters>(table, "measure", Job::Measure, [TASK_CLOCK, PAGE_FAULTS], &[]);
+}
+
+/// Each is a job of the script's that has no like in Rust.
+pub fn wide_rows(table: &mut Table) {
+    let jobs = [
+        "import",
+        "list",
+        "list all of a model",
+        "encode",
+        "run true",
+        "measure, events: 200",
+        "counts as a dict, events: 200",
+        "measure on each, threads: 5000",
+        "region, names: 1",
+        "region, names: 10000",
+        "report, names: 10000",
+    ];
+    for job in jobs {
+        table.add([Line { name: &format!("Python: {job}"), unit: "µs", targets: &[] }], || {
+            PAGE_FAULTS.require_on(pmuon::Target::ThisThread)?;
+            let python = crate::path_from("PMUON_PYTHON").map_err(Skipped::because)?;
+            Ok(interleave(3, &[Tool::Pmuon], |_| {
+                Ok([process::run(Command::new(&python).args([WIDE_SCRIPT, job]))?.output.trim().parse()?])
+            }))
+        });
+    }
 }
 
 fn add<const N: usize, InRust: Contender<N>>(

@@ -8,6 +8,7 @@ pub mod hardware;
 mod own;
 pub mod papi;
 mod perf_event2;
+mod programs;
 pub mod regions;
 pub mod shared_object;
 
@@ -52,7 +53,10 @@ pub fn on_host(table: &mut Table) -> Result<()> {
     from_python::on_host(table);
     hardware::on_host(table);
     regions::on_host(table);
-    Ok(sched_setaffinity(None, &allowed)?)
+    sched_setaffinity(None, &allowed)?;
+    programs::on_host(table);
+    from_python::wide_rows(table);
+    Ok(())
 }
 
 fn system_call_reads<const N: usize>(table: &mut Table, size: &str, events: [Event; N]) {

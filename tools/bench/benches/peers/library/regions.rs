@@ -27,6 +27,7 @@ const BY_SYSTEM_CALL: &[Target] = &[Target::Lead(1.5)];
 const IN_USER_SPACE: &[Target] = &[Target::Lead(10.0)];
 
 type Mark = unsafe extern "C" fn(*const c_char) -> c_int;
+type SizedMark<T> = unsafe extern "C" fn(*const c_char, usize) -> T;
 
 pub fn on_host(table: &mut Table) {
     rows(table, "read(2), 1 event", BY_SYSTEM_CALL, || race([PAGE_FAULTS], true));
@@ -116,26 +117,41 @@ pub fn serve(route: &str) -> Result<()> {
                 black_box(());
             })
         }
+        "c" => {
+            let library = SharedObject::load(&path_from("PMUON_LIBRARY")?)?;
+            // SAFETY: the types are the header's, whose macros call these two with a literal's length.
+            unsafe {
+                let begin: SizedMark<u64> = library.function("pmuon_region_enter_sized")?;
+                let end: SizedMark<c_int> = library.function("pmuon_region_end_sized")?;
+                time_marks(|| {
+                    begin(NAME.as_ptr(), NAME.count_bytes());
+                    end(NAME.as_ptr(), NAME.count_bytes())
+                })?
+            }
+        }
         _ => {
-            let (variable, prefix) =
-                if route == "c" { ("PMUON_LIBRARY", "pmuon") } else { ("PMUON_PAPI", "PAPI_hl") };
-            let (library, mut failures) = (SharedObject::load(&path_from(variable)?)?, 0);
-            // SAFETY: both libraries' marks take a C string, and only the result of an end is used.
-            let cost = unsafe {
-                let begin: unsafe extern "C" fn(*const c_char) =
-                    library.function(&format!("{prefix}_region_begin"))?;
-                let end: Mark = library.function(&format!("{prefix}_region_end"))?;
-                time(CALLS, || {
+            let library = SharedObject::load(&path_from("PMUON_PAPI")?)?;
+            // SAFETY: the types are those of papi.h.
+            unsafe {
+                let begin: Mark = library.function("PAPI_hl_region_begin")?;
+                let end: Mark = library.function("PAPI_hl_region_end")?;
+                time_marks(|| {
                     begin(NAME.as_ptr());
-                    failures |= end(NAME.as_ptr());
-                })
-            };
-            ensure!(failures == 0, "a region did not end");
-            cost
+                    end(NAME.as_ptr())
+                })?
+            }
         }
     };
     println!("{cost}");
     Ok(())
+}
+
+/// `marks` gives the result of its end.
+fn time_marks(mut marks: impl FnMut() -> c_int) -> Result<f64> {
+    let mut failures = 0;
+    let cost = time(CALLS, || failures |= marks());
+    ensure!(failures == 0, "a region did not end");
+    Ok(cost)
 }
 
 /// The median batch, in nanoseconds for each call.
