@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::os::fd::{BorrowedFd, RawFd};
+use std::os::fd::RawFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{self, Stdio};
@@ -46,9 +46,7 @@ fn stream(descriptor: Option<RawFd>) -> PyResult<Stdio> {
         Some(number @ ..0) => {
             return Err(PyValueError::new_err(format!("{number} is not a file descriptor")));
         }
-        // SAFETY: it is only duplicated, which fails if it is not open.
-        #[allow(unsafe_code)]
-        Some(number) => unsafe { BorrowedFd::borrow_raw(number) }.try_clone_to_owned()?.into(),
+        Some(number) => pmuon::copy_descriptor(number)?.into(),
     })
 }
 

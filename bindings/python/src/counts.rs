@@ -1,6 +1,7 @@
 //! `Counts`. A read makes this one object, and numbers become Python's only when they are asked for.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,10 +19,23 @@ use crate::error::exception;
 pub enum Content {
     OfCounters(pmuon::Counts, Option<Duration>),
     OfGroup(Arc<[Event]>, Vec<Count>),
+    Unpickled(Arc<Pickled>),
     /// The block has yet to end.
     Pending,
     /// The block ended in the child of a `fork`.
     OfParent,
+}
+
+/// All that counts can be asked for, in Python's own objects.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Pickled {
+    keys: Vec<String>,
+    rows: Vec<Py<PyAny>>,
+    by_place: Vec<Py<PyAny>>,
+    by_pmu: Vec<Py<PyAny>>,
+    elapsed_ns: Option<u128>,
+    text: String,
 }
 
 /// A mapping from each event, as it was written, to its value. A missing count is None.
@@ -30,29 +44,54 @@ pub enum Content {
 pub struct Counts(pub Content);
 
 #[derive(Clone, Copy)]
-struct Line<'a> {
-    event: &'a Event,
-    count: Count,
-    /// A group has none.
-    row: Option<Row<'a>>,
+enum Line<'a> {
+    /// A group has no row.
+    Read(&'a Event, Count, Option<Row<'a>>),
+    /// A key and its `Count`.
+    Unpickled(&'a str, &'a Py<PyAny>),
 }
 
 impl<'a> Line<'a> {
     fn of(row: Row<'a>) -> Self {
-        Self { event: row.event(), count: row.count(), row: Some(row) }
+        Self::Read(row.event(), row.count(), Some(row))
+    }
+
+    fn name(self) -> &'a str {
+        match self {
+            Self::Read(event, ..) => &event.name,
+            Self::Unpickled(key, _) => key,
+        }
+    }
+
+    /// The second of two different events with one name, as in `{cycles}:u,{cycles}:k`, has its full name.
+    fn key(self, first_of_its_name: Self) -> Cow<'a, str> {
+        match (first_of_its_name, self) {
+            (Self::Read(first, ..), Self::Read(own, ..))
+                if !std::ptr::eq(first, own) && first.canonical_name() != own.canonical_name() =>
+            {
+                own.canonical_name().into()
+            }
+            _ => self.name().into(),
+        }
     }
 
     /// In the event's unit. It is a whole number unless the event has a scale.
-    fn value<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        match (self.count.value(), self.event.scale) {
-            (value, 1.0) => value.into_bound_py_any(py),
-            (value, scale) => value.map(|value| value as f64 * scale).into_bound_py_any(py),
+    fn value<'py>(self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        match self {
+            Self::Read(event, count, _) if event.scale == 1.0 => count.value().into_bound_py_any(py),
+            Self::Read(event, count, _) => {
+                count.value().map(|it| it as f64 * event.scale).into_bound_py_any(py)
+            }
+            Self::Unpickled(_, count) => count.bind(py).getattr("value"),
         }
     }
 
     fn to_count<'py>(self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let (Self { event, count, row }, fields) = (self, PyDict::new(py));
-        let cause = row.and_then(|row| row.cause());
+        let (event, count, row) = match self {
+            Self::Read(event, count, row) => (event, count, row),
+            Self::Unpickled(_, count) => return Ok(count.bind(py).clone()),
+        };
+        let (cause, fields) = (row.and_then(|row| row.cause()), PyDict::new(py));
         fields.set_item("event", &event.name)?;
         fields.set_item("value", self.value(py)?)?;
         fields.set_item("unit", &event.unit)?;
@@ -75,11 +114,12 @@ impl Counts {
     fn lines(&self) -> PyResult<Vec<Line<'_>>> {
         match &self.0 {
             Content::OfCounters(counts, _) => Ok(counts.rows().map(Line::of).collect()),
-            Content::OfGroup(events, counts) => Ok(events
-                .iter()
-                .zip(counts)
-                .map(|(event, &count)| Line { event, count, row: None })
-                .collect()),
+            Content::OfGroup(events, counts) => {
+                Ok(events.iter().zip(counts).map(|(event, &count)| Line::Read(event, count, None)).collect())
+            }
+            Content::Unpickled(own) => {
+                Ok(own.keys.iter().zip(&own.rows).map(|(key, count)| Line::Unpickled(key, count)).collect())
+            }
             Content::OfParent => Err(exception(
                 "ForkedError",
                 "this block began in the parent process, which gets its counts\n  \
@@ -93,24 +133,23 @@ impl Counts {
         }
     }
 
-    /// The second of two different events with one name, as in `{cycles}:u,{cycles}:k`, has its full name.
     fn keyed_lines(&self) -> PyResult<Vec<(Cow<'_, str>, Line<'_>)>> {
-        let lines = self.lines()?;
-        let keyed = lines.iter().enumerate().map(|(index, &line)| {
-            let first = lines[..index].iter().find(|other| other.event.name == line.event.name);
-            match first.map(|first| (first.event.canonical_name(), line.event.canonical_name())) {
-                Some((taken, own)) if taken != own => (own.into(), line),
-                _ => (line.event.name.as_str().into(), line),
-            }
-        });
-        Ok(keyed.collect())
+        let mut firsts = HashMap::new();
+        let lines = self.lines()?.into_iter();
+        Ok(lines.map(|line| (line.key(*firsts.entry(line.name()).or_insert(line)), line)).collect())
     }
 
     fn find(&self, name: &Bound<'_, PyAny>) -> PyResult<Option<Line<'_>>> {
-        let lines = self.keyed_lines()?;
-        let Ok(name) = name.cast::<PyString>() else { return Ok(None) };
+        let Ok(name) = name.cast::<PyString>() else { return self.lines().map(|_| None) };
         let name = name.to_cow()?;
+        // The usual way works out one count, and no key.
+        if let Content::OfCounters(counts, _) = &self.0
+            && let Some(row) = counts.rows().find(|row| row.event().name == name)
+        {
+            return Ok(Some(Line::of(row)));
+        }
         // Case tells some modifiers apart, such as `h` and `H`.
+        let lines = self.keyed_lines()?;
         let exact = lines.iter().find(|(key, _)| *key == name);
         let found = exact.or_else(|| lines.iter().find(|(key, _)| key.eq_ignore_ascii_case(&name)));
         Ok(found.map(|&(_, line)| line))
@@ -129,9 +168,14 @@ impl Counts {
         &'a self,
         py: Python<'py>,
         split: fn(Row<'a>) -> I,
+        pickled: fn(&Pickled) -> &[Py<PyAny>],
     ) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        if let Content::Unpickled(own) = &self.0 {
+            return Ok(pickled(own).iter().map(|count| count.bind(py).clone()).collect());
+        }
         let parts = self.lines()?.into_iter().flat_map(|line| {
-            let parts = Vec::from_iter(line.row.into_iter().flat_map(split).map(Line::of));
+            let Line::Read(_, _, Some(row)) = line else { return vec![line] };
+            let parts = Vec::from_iter(split(row).map(Line::of));
             if parts.is_empty() { vec![line] } else { parts }
         });
         parts.map(|line| line.to_count(py)).collect()
@@ -145,11 +189,28 @@ impl Counts {
         Self(Content::Pending)
     }
 
+    #[staticmethod]
+    fn _unpickled(state: Pickled) -> Self {
+        Self(Content::Unpickled(Arc::new(state)))
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, (Bound<'py, PyDict>,))> {
+        let state = PyDict::new(py);
+        state.set_item("keys", Vec::from_iter(self.keyed_lines()?.into_iter().map(|(key, _)| key)))?;
+        state.set_item("rows", self.rows(py)?)?;
+        state.set_item("by_place", self.by_place(py)?)?;
+        state.set_item("by_pmu", self.by_pmu(py)?)?;
+        state.set_item("elapsed_ns", self.elapsed_ns()?)?;
+        state.set_item("text", self.__str__(py)?)?;
+        Ok((py.get_type::<Self>().getattr("_unpickled")?, (state,)))
+    }
+
     /// The wall time of a block, a command or a lap. A plain read leaves the clock alone.
     #[getter]
     fn elapsed_ns(&self) -> PyResult<Option<u128>> {
         match &self.0 {
             Content::OfCounters(_, elapsed) => Ok(elapsed.map(|elapsed| elapsed.as_nanos())),
+            Content::Unpickled(own) => Ok(own.elapsed_ns),
             _ => self.lines().map(|_| None),
         }
     }
@@ -166,12 +227,12 @@ impl Counts {
 
     /// A Count for each event on each thread or CPU that was attached to.
     fn by_place<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        self.parts(py, Row::by_place)
+        self.parts(py, Row::by_place, |own| &own.by_place)
     }
 
     /// A Count for each event on each type of core or uncore unit.
     fn by_pmu<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        self.parts(py, Row::by_pmu)
+        self.parts(py, Row::by_pmu, |own| &own.by_pmu)
     }
 
     fn __getitem__<'py>(&self, event: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
@@ -218,6 +279,7 @@ impl Counts {
     fn __str__(&self, py: Python<'_>) -> PyResult<String> {
         match &self.0 {
             Content::OfCounters(counts, _) => Ok(counts.to_string()),
+            Content::Unpickled(own) => Ok(own.text.clone()),
             _ => self.__repr__(py),
         }
     }
@@ -226,10 +288,10 @@ impl Counts {
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
         let Ok(lines) = self.keyed_lines() else { return Ok("<Counts, not filled in>".into()) };
         let show = |(key, line): (Cow<'_, str>, Line<'_>)| {
-            Ok(match (key, line.count.status()) {
-                (name, Status::Exact) => format!("{name}={}", line.value(py)?),
-                (name, Status::Estimated) => format!("{name}=~{}", line.value(py)?),
-                (name, status) => format!("{name}=None ({status})"),
+            Ok(match line.to_count(py)?.getattr("status")?.extract::<String>()? {
+                status if status == Status::Exact.name() => format!("{key}={}", line.value(py)?),
+                status if status == Status::Estimated.name() => format!("{key}=~{}", line.value(py)?),
+                status => format!("{key}=None ({status})"),
             })
         };
         Ok(format!("<Counts {}>", lines.into_iter().map(show).collect::<PyResult<Vec<_>>>()?.join(", ")))

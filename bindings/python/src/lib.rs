@@ -29,7 +29,7 @@ mod _native {
         group::{Group, Reading},
         query::{encode, list, plan},
         recording::{Cells, read},
-        regions::{begin_region, end_region, report_regions, start_regions},
+        regions::{begin_region, end_region, finish_regions, report_regions, start_regions},
     };
 
     #[pymodule_init]

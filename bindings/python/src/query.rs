@@ -6,7 +6,7 @@ use pmuon::query::{self, Error, Subject};
 use pyo3::prelude::*;
 use serde::Serialize;
 
-use crate::arguments::strings;
+use crate::arguments::{lists, strings};
 use crate::error::{exception, from_library};
 
 /// A model's name, and a saved machine.
@@ -32,12 +32,12 @@ pub fn list(words: &Bound<'_, PyAny>, all: bool, which: Which) -> PyResult<Strin
 
 #[pyfunction]
 pub fn encode(events: &Bound<'_, PyAny>, which: Which) -> PyResult<String> {
-    let lists = strings(events)?;
+    let lists = lists(events)?;
     answer(events.py(), which, |subject| query::encode(&lists, subject))
 }
 
 #[pyfunction]
 pub fn plan(events: &Bound<'_, PyAny>, metrics: &Bound<'_, PyAny>, which: Which) -> PyResult<String> {
-    let (lists, metrics) = (strings(events)?, strings(metrics)?);
+    let (lists, metrics) = (lists(events)?, lists(metrics)?);
     answer(events.py(), which, |subject| query::plan(&lists, &metrics, subject))
 }

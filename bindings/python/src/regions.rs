@@ -6,7 +6,7 @@ use pmuon::region::{self, Config, Format, Report, raw};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::arguments::event_list;
+use crate::arguments::{event_list, word};
 use crate::error::from_library;
 
 #[pyfunction]
@@ -47,7 +47,7 @@ pub fn start_regions(
 ) -> PyResult<()> {
     let config = events.map(event_list).transpose()?.into_iter().fold(Config::new(), Config::events);
     let config = output.into_iter().fold(config, Config::output);
-    let config = match format {
+    let config = match word(format).as_deref() {
         None => config,
         Some("table") => config.format(Format::Table),
         Some("json") => config.format(Format::Json),
@@ -56,6 +56,12 @@ pub fn start_regions(
         }
     };
     if quiet { config.quiet() } else { config }.start().map_err(from_library)
+}
+
+/// For the end of a program, where nobody takes the report.
+#[pyfunction]
+pub fn finish_regions(py: Python<'_>) -> PyResult<()> {
+    py.detach(|| region::finish().map(drop)).map_err(from_library)
 }
 
 /// The report as JSON and as a table.

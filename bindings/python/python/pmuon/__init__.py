@@ -6,10 +6,10 @@ print(counts)
 """
 
 from collections.abc import Mapping as _Mapping
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from . import regions
-from ._command import Completed, run
-from ._count import Count
 from ._errors import (
     CannotCountError,
     DeniedError,
@@ -26,20 +26,35 @@ from ._errors import (
 )
 from ._measure import measure
 from ._native import Counters, Counts, Group, Reading, __version__
-from ._query import (
-    EncodedEvent,
-    Encoding,
-    Item,
-    Listing,
-    Placed,
-    Plan,
-    PmuSize,
-    encode,
-    list_events,
-    plan,
-)
-from ._recording import Column, Recording, read
 from .regions import region
+
+if _TYPE_CHECKING:
+    from ._command import Completed, run
+    from ._count import Count
+    from ._query import (
+        EncodedEvent,
+        Encoding,
+        Item,
+        Listing,
+        Placed,
+        Plan,
+        PmuSize,
+        encode,
+        list_events,
+        plan,
+    )
+    from ._recording import Column, Recording, read
+else:
+    # These would be most of the time that the import takes.
+    def __getattr__(name: str) -> object:
+        for module in ("._count", "._recording", "._command", "._query") if name in __all__ else ():
+            if found := getattr(_import_module(module, __name__), name, None):
+                return globals().setdefault(name, found)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 _Mapping.register(Counts)
 

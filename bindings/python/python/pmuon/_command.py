@@ -43,7 +43,7 @@ def run(
     stdout: _Stream = None,
     stderr: _Stream = None,
     cwd: _Path | None = None,
-    env: Mapping[str, str] | None = None,
+    env: Mapping[Any, _Path] | None = None,
 ) -> Completed:
     """Runs a command and counts it from its `exec`. The keywords that `subprocess.run` has mean the same.
 
@@ -68,7 +68,8 @@ def run(
         else:
             streams.append(_descriptor(stderr, files))
         folder = None if cwd is None else os.fsdecode(cwd)
-        command = Command(words, events, follow, strict, folder, None if env is None else dict(env), streams)
+        variables = None if env is None else {os.fsdecode(name): os.fsdecode(env[name]) for name in env}
+        command = Command(words, events, follow, strict, folder, variables, streams)
         try:
             if capture:
                 capture.hand_over()

@@ -35,6 +35,9 @@ class TargetError(Error, LookupError):
 class LaunchError(Error, OSError):
     """A command could not be started."""
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), self.args, {**vars(self), "errno": self.errno}
+
 
 class LimitError(Error, OSError):
     """There are not enough file descriptors."""

@@ -3,12 +3,15 @@
 import contextlib
 import dis
 import functools
-import inspect
 from types import CodeType, FrameType
 
 from ._errors import UsageError
 
-CAN_SUSPEND = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+CAN_SUSPEND = sum(
+    flag
+    for flag, name in dis.COMPILER_FLAG_NAMES.items()
+    if name in ("GENERATOR", "COROUTINE", "ASYNC_GENERATOR")
+)
 CONTEXTLIB = vars(contextlib)
 
 

@@ -1,7 +1,6 @@
 """Wraps a function so that its own work is counted, even if it yields or awaits."""
 
 import functools
-import inspect
 import types
 from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager
@@ -15,6 +14,7 @@ Step = Callable[..., Any]
 
 def wrap(function: Callable[..., Any], begin_call: Callable[[bool], AbstractContextManager[Step]]) -> Any:
     """`begin_call` spans each call, and is told whether that is a coroutine's."""
+    import inspect
 
     def plain(*args: Any, **kwargs: Any) -> Any:
         with begin_call(False) as step:
@@ -37,6 +37,8 @@ def wrap(function: Callable[..., Any], begin_call: Callable[[bool], AbstractCont
 
 
 def _require_plain(function: Callable[..., Any]) -> None:
+    import inspect
+
     if not callable(function) or isinstance(function, type | staticmethod):
         raise TypeError(f"only a function can be measured, not {function!r}")
     inner = inspect.unwrap(function)

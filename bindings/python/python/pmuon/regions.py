@@ -5,17 +5,20 @@ They are off until `start`, or PMUON_REGIONS in the environment, turns them on. 
 
 import atexit
 import contextlib
-import json
 import os
 import sys
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar, cast
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 from . import _native
+from ._errors import Error
 from ._native import begin_region, end_region
 from ._suspension import CAN_SUSPEND, CONTEXTLIB, refuse_suspension
 from ._wrapping import Step, wrap
+
+if TYPE_CHECKING:
+    from ._report import Report, Row
 
 __all__ = ["Report", "Row", "finish", "region", "report", "start"]
 
@@ -62,46 +65,6 @@ def _probe(name: str) -> None:
         pass
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Row:
-    """One event in one region. A missing count is None."""
-
-    name: str
-    path: tuple[str, ...]
-    """The regions that were open, from the outside, and last this one."""
-    tid: int | None
-    calls: int
-    event: str
-    inclusive: int | float | None
-    exclusive: int | float | None
-    """Without the regions inside it."""
-    unit: str
-    status: str
-    """That of `inclusive`."""
-    exclusive_status: str
-    reason: str | None
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Report:
-    """The regions of this process. It prints as a table."""
-
-    regions: list[Row]
-    """By path, summed over threads."""
-    totals: list[Row]
-    """By name, summed over threads and paths."""
-    threads: list[Row]
-    """By thread and path."""
-    elapsed_ns: int
-    notes: list[str]
-    json: str = field(repr=False)
-    """What a JSON file would hold."""
-    table: str = field(repr=False)
-
-    def __str__(self) -> str:
-        return self.table
-
-
 def start(
     events: str | Iterable[str] | None = None,
     *,
@@ -113,47 +76,35 @@ def start(
     _native.start_regions(events, output, format, quiet)
 
 
-def report() -> Report:
+def report() -> "Report":
     """All that has been measured so far."""
-    return _report(*_native.report_regions(False))
+    return _report(finishes=False)
 
 
-def finish() -> Report:
+def finish() -> "Report":
     """Writes the report now, and turns regions off until a further `start`."""
-    return _report(*_native.report_regions(True))
+    return _report(finishes=True)
 
 
-def _report(text: str, table: str) -> Report:
-    document = json.loads(text)
+def __getattr__(name: str) -> object:
+    if name not in ("Report", "Row"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module("pmuon._report"), name)
 
-    def rows(regions: list[Any], tid: int | None = None) -> list[Row]:
-        return [
-            Row(
-                name=each["name"],
-                path=tuple(each["path"]),
-                tid=tid,
-                calls=each["calls"],
-                event=event["event"],
-                inclusive=count["inclusive"]["value"],
-                exclusive=count["self"]["value"],
-                unit=event["unit"],
-                status=count["inclusive"]["status"],
-                exclusive_status=count["self"]["status"],
-                reason=event["reason"],
-            )
-            for each in regions
-            for event, count in zip(document["events"], each["counts"], strict=True)
-        ]
 
-    return Report(
-        regions=rows(document["regions"]),
-        totals=rows(document["totals"]),
-        threads=[row for thread in document["threads"] for row in rows(thread["regions"], thread["tid"])],
-        elapsed_ns=document["elapsed_ns"],
-        notes=document["notes"],
-        json=text,
-        table=table,
-    )
+def _report(finishes: bool) -> "Report":
+    texts = _native.report_regions(finishes)
+    from ._report import parse
+
+    return parse(*texts)
+
+
+def _finish_unseen() -> None:
+    """A report that cannot be written has gone to standard error, and needs no traceback after it."""
+    try:
+        _native.finish_regions()
+    except Error as error:
+        print(f"pmuon: {error}", file=sys.stderr)
 
 
 def _finish_with_worker() -> None:
@@ -164,12 +115,12 @@ def _finish_with_worker() -> None:
             util.Finalize(None, function, exitpriority=-1000)
 
         # A worker clears them as it starts, which may be before or after this.
-        util.register_after_fork(finish, arrange)
+        util.register_after_fork(_finish_unseen, arrange)
         if sys.modules["multiprocessing"].parent_process() is not None:
-            arrange(finish)
+            arrange(_finish_unseen)
 
 
 # After Ctrl-C the interpreter ends by the signal, and not by C's `exit`.
-atexit.register(finish)
+atexit.register(_finish_unseen)
 os.register_at_fork(after_in_child=_finish_with_worker)
 _finish_with_worker()
