@@ -3,7 +3,10 @@
 //! Every pointer that a function takes is null, or is what the header asks for.
 #![allow(unsafe_code, non_camel_case_types, reason = "this is the boundary with C, and keeps its names")]
 #![allow(missing_docs, clippy::missing_safety_doc, reason = "the header has them")]
-#![allow(clippy::undocumented_unsafe_blocks, reason = "one that has none only passes on the caller's pointers")]
+#![allow(
+    clippy::undocumented_unsafe_blocks,
+    reason = "one that has none only passes on the caller's pointers"
+)]
 
 pub mod abi;
 mod caller;

@@ -317,17 +317,29 @@ static void interrupted(void)
     }
 }
 
-/* It says on standard error when it is ready. */
+static void *nothing(void *unused)
+{
+    return unused;
+}
+
+/* It says on standard error when it is ready. It is mostly in malloc, which locks once there has been a thread. */
 static void until_a_signal(void)
 {
+    static void *blocks[64];
+    in_thread(nothing, NULL);
     /* A shell's background job, or nohup, ignores these. */
     signal(SIGINT, SIG_DFL), signal(SIGHUP, SIG_DFL);
     warm();
     touch_in("work", 3);
     touch_in("busy", 0);
     EQUAL(write(2, "", 1), 1);
-    for (;;) {
+    for (size_t turn = 0;; turn++) {
         PMUON_REGION("busy");
+        for (size_t size = 0; size < 64; size++) {
+            void **block = &blocks[(turn + size * size) % 64];
+            free(*block);
+            *block = malloc(2000 + 16 * size);
+        }
     }
 }
 

@@ -205,7 +205,7 @@ extern "C" fn at_thread_end(_: *mut c_void) {
 }
 
 extern "C" fn at_exit() {
-    // Another thread is writing the report, and will end the process.
+    // A signal's handler is to write the report, and will end the process.
     while last_words::pending_end().is_some() {
         std::thread::park();
     }
@@ -216,15 +216,16 @@ extern "C" fn at_exit() {
     }
 }
 
-/// False if the report is being written already.
+/// False if it has to wait: for the lock, or for the report that is being written already.
 fn at_signal(signal: i32) -> bool {
-    if can_finish() {
-        match &mut lock().session {
-            Some(session) => session.remark(Remark::EndedBySignal(signal)),
-            None => return false,
-        }
-        finish_from_anywhere();
+    if !can_finish() {
+        return false;
     }
+    match &mut lock().session {
+        Some(session) => session.remark(Remark::EndedBySignal(signal)),
+        None => return false,
+    }
+    finish_from_anywhere();
     true
 }
 

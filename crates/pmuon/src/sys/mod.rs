@@ -9,6 +9,7 @@ pub mod event;
 pub mod file_map;
 pub mod handler;
 pub mod hooks;
+mod interrupted;
 pub mod known_work;
 pub mod last_words;
 pub mod launch;
