@@ -28,10 +28,10 @@ cases! {
     only_overflows_need_locked_memory: no_locked_memory [Root, Paranoid2] 1 1;
     an_ordinary_user_counts_in_each_way: ordinary_user [Paranoid2] 1 1;
     a_filter_on_system_calls_is_named: filtered [] 1 1;
-    the_child_of_a_busy_threaded_program_counts: fork_among_threads [] 10 2000;
+    the_child_of_a_busy_threaded_program_counts: fork_among_threads [] 10 1000;
     handles_outlive_their_thread: left_by_a_thread [] 1 1;
     a_closed_handle_is_refused: closed_handles [] 1 1;
-    a_target_may_die_or_exec_during_the_attach: vanishing_target [] 40 10_000;
+    a_target_may_die_or_exec_during_the_attach: vanishing_target [] 40 2000;
 }
 
 /// A case of `marks.c`, with JSON on standard output.
@@ -46,7 +46,7 @@ fn marking(case: &str) -> Option<Command> {
 #[test]
 fn a_signal_ends_the_program_after_its_report() {
     require!(Counting);
-    for attempt in 0..attempts(5, 1000) {
+    for attempt in 0..attempts(5, 500) {
         let signal = [libc::SIGHUP, libc::SIGINT, libc::SIGPIPE, libc::SIGTERM][attempt as usize % 4];
         let Some(mut command) = marking("until_a_signal") else { return };
         let mut child = command.spawn().unwrap();

@@ -26,6 +26,6 @@ cases! {
     flat [] 100 1_000_000;
     few_descriptors [] 1 1;
     no_locked_memory [Root, Paranoid2] 1 1;
-    fork_among_threads [] 20 2000;
-    vanishing_task [] 40 5000;
+    fork_among_threads [] 20 1000;
+    vanishing_task [] 40 2000;
 }

@@ -4,6 +4,10 @@ use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::slice;
 
+/// `syscall`, or arm64's `svc 0`.
+const SYSTEM_CALL: &[u8] =
+    if cfg!(target_arch = "x86_64") { &[0x0f, 0x05] } else { &[0x01, 0x00, 0x00, 0xd4] };
+
 /// The code of the library that has `malloc`.
 pub struct AllocatorCode(Range<usize>);
 
@@ -29,29 +33,30 @@ impl AllocatorCode {
         Self(found)
     }
 
-    /// A thread at a system call is taken to be waiting for something else.
+    /// The allocator's system calls do not wait or fail, so a thread that has one to restart or that failed is elsewhere.
     pub fn may_have_been_running(&self, context: &libc::ucontext_t) -> bool {
-        let Some((next, call)) = next_instruction_and_system_call(context) else { return false };
-        let around = next.wrapping_sub(call.len())..next.wrapping_add(call.len());
+        let Some((next, result)) = next_instruction_and_result(context) else { return false };
+        let around = next.wrapping_sub(SYSTEM_CALL.len())..next.wrapping_add(SYSTEM_CALL.len());
         self.0.contains(&around.start) && self.0.contains(&around.end) && {
             // SAFETY: it lies in a readable segment of a library that is never unloaded.
             let code = unsafe { slice::from_raw_parts(around.start as *const u8, around.len()) };
-            !code.starts_with(call) && !code.ends_with(call)
+            !(code.starts_with(SYSTEM_CALL) || code.ends_with(SYSTEM_CALL) && (-4095..0).contains(&result))
         }
     }
 }
 
 #[cfg(target_arch = "x86_64")]
-fn next_instruction_and_system_call(context: &libc::ucontext_t) -> Option<(usize, &[u8])> {
-    Some((context.uc_mcontext.gregs[libc::REG_RIP as usize] as usize, &[0x0f, 0x05]))
+fn next_instruction_and_result(context: &libc::ucontext_t) -> Option<(usize, i64)> {
+    let registers = &context.uc_mcontext.gregs;
+    Some((registers[libc::REG_RIP as usize] as usize, registers[libc::REG_RAX as usize]))
 }
 
 #[cfg(target_arch = "aarch64")]
-fn next_instruction_and_system_call(context: &libc::ucontext_t) -> Option<(usize, &[u8])> {
-    Some((context.uc_mcontext.pc as usize, &[0x01, 0x00, 0x00, 0xd4]))
+fn next_instruction_and_result(context: &libc::ucontext_t) -> Option<(usize, i64)> {
+    Some((context.uc_mcontext.pc as usize, context.uc_mcontext.regs[0] as i64))
 }
 
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-fn next_instruction_and_system_call(_: &libc::ucontext_t) -> Option<(usize, &[u8])> {
+fn next_instruction_and_result(_: &libc::ucontext_t) -> Option<(usize, i64)> {
     None
 }

@@ -19,9 +19,9 @@ use super::signals::change_mask;
 /// How users, launchers and pipelines end a program.
 const ENDINGS: [c_int; 5] = [libc::SIGHUP, libc::SIGINT, libc::SIGPIPE, libc::SIGTERM, libc::SIGXCPU];
 const CRASHES: [c_int; 3] = [libc::SIGABRT, libc::SIGBUS, libc::SIGSEGV];
-/// How soon the signal comes again, for how long it may be put off so, and how long the end can take in all.
+/// How soon the signal comes again, how often it may be put off so, and how long the end can take in all.
 const RETRY: Duration = Duration::from_micros(200);
-const LONGEST_DELAY: Duration = Duration::from_millis(500);
+const MOST_DELAYS: u32 = 250;
 const LONGEST_END: Duration = Duration::from_secs(5);
 
 /// It is given the signal. If it returns false, it is called again soon.
@@ -32,6 +32,7 @@ static HOOK: OnceLock<(Hook, AllocatorCode)> = OnceLock::new();
 static OWNER: AtomicU32 = AtomicU32::new(0);
 static FIRST_SIGNAL: AtomicI32 = AtomicI32::new(0);
 static FIRST_NANOSECOND: AtomicU64 = AtomicU64::new(u64::MAX);
+static DELAYS: AtomicU32 = AtomicU32::new(0);
 /// The right to set the timer, and to call the hook.
 static IS_BUSY: AtomicBool = AtomicBool::new(false);
 static TIMER: AtomicI32 = AtomicI32::new(-1);
@@ -65,6 +66,7 @@ impl Drop for LastWords {
         // This is the child of a process that may have been ending.
         FIRST_SIGNAL.store(0, SeqCst);
         FIRST_NANOSECOND.store(u64::MAX, SeqCst);
+        DELAYS.store(0, SeqCst);
         IS_BUSY.store(false, SeqCst);
         TIMER.store(-1, SeqCst);
     }
@@ -95,7 +97,8 @@ extern "C" fn handler(signal: c_int, _: *mut libc::siginfo_t, context: *mut c_vo
     let Some((hook, allocator)) = HOOK.get().filter(|_| !IS_BUSY.swap(true, SeqCst)) else { return };
     // SAFETY: the kernel gives it, unless the program has put this handler back by `signal`, without the flag.
     let context = (action.sa_flags & libc::SA_SIGINFO != 0).then(|| unsafe { &*context.cast() });
-    let is_early = waited < LONGEST_DELAY && context.is_some_and(|it| allocator.may_have_been_running(it));
+    let is_early = DELAYS.fetch_add(1, SeqCst) < MOST_DELAYS
+        && context.is_some_and(|it| allocator.may_have_been_running(it));
     let is_over = unnoticed(|| {
         if !send_again(first, LONGEST_END) {
             return true;
