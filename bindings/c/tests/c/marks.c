@@ -332,8 +332,9 @@ static void until_a_signal(void)
     warm();
     touch_in("work", 3);
     touch_in("busy", 0);
-    EQUAL(write(2, "", 1), 1);
     for (size_t turn = 0;; turn++) {
+        if (turn == 200)
+            EQUAL(write(2, "", 1), 1);
         PMUON_REGION("busy");
         for (size_t size = 0; size < 64; size++) {
             void **block = &blocks[(turn + size * size) % 64];

@@ -126,15 +126,16 @@ static void fork_among_threads(void) {
 
 static void run_another_program(void) { execl("/proc/self/exe", "faults", (char *)NULL); }
 
-/* The task is killed, or goes on to exec and exit, about when the load begins. */
+/* The task is killed, or goes on to exec and exit, just after the load or about when it begins. */
 static void vanishing_task(void) {
     int before = things_held(), loaded = 0;
     for (int attempt = 0; attempt < attempts; attempt++) {
         pid_t child = stopped_child(run_another_program);
         int fd = prepared(attempt & 2 ? 1000000 : 0);
+        if (attempt & 4) OK(load(fd, child) || command(fd, PFM_START));
         kill(child, attempt & 1 ? SIGKILL : SIGCONT);
         usleep(attempt * 37 % 300);
-        int result = load(fd, child);
+        int result = attempt & 4 ? 0 : load(fd, child);
         CHECK(result == 0 || errno == ESRCH || errno == EBUSY);
         CHECK(waitpid(child, NULL, 0) == child);
         if (result == 0) CHECK(next_message(fd).type == PFM_MSG_END);

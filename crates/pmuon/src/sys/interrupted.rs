@@ -40,7 +40,8 @@ impl AllocatorCode {
         self.0.contains(&around.start) && self.0.contains(&around.end) && {
             // SAFETY: it lies in a readable segment of a library that is never unloaded.
             let code = unsafe { slice::from_raw_parts(around.start as *const u8, around.len()) };
-            !(code.starts_with(SYSTEM_CALL) || code.ends_with(SYSTEM_CALL) && (-4095..0).contains(&result))
+            let (has_just_called, is_to_call) = (code.starts_with(SYSTEM_CALL), code.ends_with(SYSTEM_CALL));
+            !(is_to_call || has_just_called && (-4095..0).contains(&result))
         }
     }
 }
