@@ -133,7 +133,8 @@ impl Tables {
         let (header, bases) =
             (self.loaded_from(address)?, BaseAddresses::default().set_eh_frame_hdr(address));
         let parsed = EhFrameHdr::new(&header, LittleEndian).parse(&bases, 8).ok()?;
-        parsed.table()?;
+        // gimli multiplies the number of entries by their size, unchecked.
+        parsed.table()?.iter(&bases).size_hint().1.filter(|&entries| entries < header.len())?;
         let start = parsed.eh_frame_ptr().direct().ok()?;
         Some(Self::eh_frame_source(start, self.loaded_from(start)?, Some((address, header))))
     }

@@ -59,6 +59,23 @@ fn a_precise_sample_is_unwound_from_where_it_was_interrupted() {
 }
 
 #[test]
+fn an_index_that_claims_too_many_functions_is_passed_over() {
+    let Some(arch) = Arch::host() else { skip!("it needs x86-64 or arm64") };
+    let whole = std::fs::read(Split::C.path()).unwrap();
+    // The version and the encodings of `.eh_frame_hdr`. The count becomes a word of 8 bytes.
+    let index = whole.windows(4).position(|bytes| bytes == [1, 0x1b, 0x03, 0x3b]).unwrap();
+    let mut damaged = whole.clone();
+    damaged[index + 2] = 0x04;
+    damaged[index + 8..index + 16].fill(0xff);
+    let [whole, damaged] = [whole, damaged].map(|program| {
+        let tables = Tables::parse(program.into()).unwrap();
+        let locate = |address: u64| Place::File(&tables, address.wrapping_sub(CODE));
+        Vec::from_iter((CODE..CODE + 0x2000).step_by(16).map(|pc| unwind(arch, [pc, 0], &[], &[], locate).1))
+    });
+    assert!(whole.contains(&Err(Cut::AbsentPage)) && damaged == whole);
+}
+
+#[test]
 fn marks_keep_their_numbers() {
     let causes = [Cut::Other, Cut::TooDeep, Cut::AbsentPage, Cut::NoTables, Cut::UnreadableBinary];
     for (mark, cause) in (0x0c07_0ff0_0000_0000..).zip(causes) {
