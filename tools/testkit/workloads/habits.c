@@ -116,7 +116,6 @@ static int wait_through(int signal, int is_stepped) {
     int result = epoll_wait(poller, &event, 1, -1) == 1 ? 0 : errno;
     kill(child, SIGKILL);
     while (waitpid(child, NULL, 0) != child) CHECK(errno == EINTR);
-    close(poller), close(ends[0]), close(ends[1]);
     return result;
 }
 

@@ -3,8 +3,6 @@
 //! A traced thread is woken even for a signal that it ignores, and for the tracer's own stops. The kernel
 //! makes most calls again after that, but not these, so the tracer does.
 
-use std::collections::BTreeMap;
-
 use super::cpu::{FORGETS_ARGUMENT, Registers, SYSTEM_CALL_LENGTH};
 use super::status::Status;
 use crate::sys::ptrace::Tracee;
@@ -45,41 +43,29 @@ const FRAGILE: &[libc::c_long] = {
     ]
 };
 
-/// arm64's `svc #0`.
-const SYSTEM_CALL: u32 = 0xd400_0001;
-/// Beyond so many places in `handled`, a thread's waits are left to fail.
-const MOST_HANDLED: usize = 64;
-
 pub(super) struct Restarts {
     tracee: Tracee,
-    /// The latest call, until it is over.
-    call: Option<Call>,
+    /// Where the latest call returns to, and its first argument, until it is over.
+    call: Option<(u64, u64)>,
     /// Whether the thread has been moved back to that call.
     is_rewound: bool,
-    /// Whether the thread stops at each call, so that none has to be looked up.
-    is_watched: bool,
-    /// By program counter and stack pointer, the arguments of the waits that a handler has interrupted. The
-    /// return from a handler looks like a call that has just failed there, but has another argument.
-    handled: BTreeMap<(u64, u64), u64>,
-}
-
-#[derive(Clone, Copy)]
-struct Call {
-    returns_to: u64,
-    number: i64,
-    /// The first, which the result replaces.
-    argument: u64,
 }
 
 impl Restarts {
     pub fn new(tracee: Tracee) -> Self {
-        Self { tracee, call: None, is_rewound: false, is_watched: false, handled: BTreeMap::new() }
+        Self { tracee, call: None, is_rewound: false }
+    }
+
+    /// Stops a running thread, which may be in a call whose start was not seen.
+    pub fn interrupt(&mut self) {
+        if FORGETS_ARGUMENT && self.call.is_none() {
+            self.call = call_in_progress(self.tracee.0);
+        }
+        let _ = self.tracee.interrupt();
     }
 
     pub fn enter(&mut self, registers: &Registers) {
-        let (number, argument) = registers.system_call();
-        self.call = Some(Call { returns_to: registers.pc(), number, argument });
-        (self.is_rewound, self.is_watched) = (false, true);
+        (self.call, self.is_rewound) = (Some((registers.pc(), registers.system_call().1)), false);
     }
 
     pub fn leave(&mut self, registers: &Registers) {
@@ -101,58 +87,32 @@ impl Restarts {
             return;
         }
         // Here the kernel has settled on the result before the stop.
-        let is_still_rewound = self.call.is_some_and(|call| {
-            self.is_rewound
-                && pc == call.returns_to - SYSTEM_CALL_LENGTH
-                && registers.system_call() == (call.number, call.argument)
-        });
-        if !self.is_watched && !is_still_rewound {
-            self.call = self.look_up(registers);
-        }
-        let Some(Call { returns_to, argument, .. }) = self.call else { return };
-        if !(self.has_failed(registers) || is_still_rewound) {
+        let Some((after, argument)) = self.call else { return };
+        let before = after - SYSTEM_CALL_LENGTH;
+        if !(self.has_failed(registers) || self.is_rewound && pc == before) {
             self.call = None;
         } else if signal != 0 && Status::of(tracee.0).is_some_and(|status| status.catches(signal)) {
-            registers.set(tracee, returns_to, INTERRUPTED);
-            if !self.is_watched {
-                self.handled.insert((returns_to, registers.stack_pointer()), argument);
-            }
+            registers.set(tracee, after, INTERRUPTED);
             self.call = None;
         } else {
-            registers.set(tracee, returns_to - SYSTEM_CALL_LENGTH, argument);
+            registers.set(tracee, before, argument);
         }
         self.is_rewound = self.call.is_some();
     }
 
     fn has_failed(&self, registers: &Registers) -> bool {
-        let is_from_call =
-            !FORGETS_ARGUMENT || self.call.is_some_and(|call| call.returns_to == registers.pc());
-        is_from_call && is_fragile_failure(registers)
-    }
-
-    /// The wait that has just failed, if one has. The kernel still has its argument, which procfs shows
-    /// while the thread is taken to be in a call.
-    fn look_up(&self, registers: &Registers) -> Option<Call> {
-        let (tracee, pc, (number, _)) = (self.tracee, registers.pc(), registers.system_call());
-        let follows_call = || {
-            let mut code = [0; 4];
-            tracee.read(pc.wrapping_sub(SYSTEM_CALL_LENGTH), &mut code);
-            u32::from_le_bytes(code) == SYSTEM_CALL
-        };
-        if !(is_fragile_failure(registers) && self.handled.len() < MOST_HANDLED && follows_call()) {
-            return None;
-        }
-        tracee.set_call_number(number as i32).ok()?;
-        let line = std::fs::read_to_string(format!("/proc/{0}/task/{0}/syscall", tracee.0));
-        tracee.set_call_number(-1).ok()?;
-        let argument = u64::from_str_radix(line.ok()?.split(' ').nth(1)?.strip_prefix("0x")?, 16).ok()?;
-        let is_call =
-            self.handled.get(&(pc, registers.stack_pointer())).is_none_or(|&known| known == argument);
-        is_call.then_some(Call { returns_to: pc, number, argument })
+        let (number, result) = registers.system_call();
+        let is_from_call = !FORGETS_ARGUMENT || self.call.is_some_and(|(after, _)| after == registers.pc());
+        is_from_call && result == INTERRUPTED && FRAGILE.contains(&(number as libc::c_long))
     }
 }
 
-fn is_fragile_failure(registers: &Registers) -> bool {
-    let (number, result) = registers.system_call();
-    result == INTERRUPTED && FRAGILE.contains(&(number as libc::c_long))
+/// From a line with the call's number, its arguments, the stack pointer and the address that it returns to.
+fn call_in_progress(tid: u32) -> Option<(u64, u64)> {
+    let line = std::fs::read_to_string(format!("/proc/{tid}/task/{tid}/syscall")).ok()?;
+    let [_, argument, _, _, _, _, _, _, after] = Vec::from_iter(line.split_whitespace())[..] else {
+        return None;
+    };
+    let number = |text: &str| u64::from_str_radix(text.strip_prefix("0x")?, 16).ok();
+    number(after).zip(number(argument))
 }

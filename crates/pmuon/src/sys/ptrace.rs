@@ -10,8 +10,6 @@ const GET_REGISTER_SET: c_long = 0x4204;
 const SET_REGISTER_SET: c_long = 0x4205;
 const GET_SYSCALL_INFO: c_long = 0x420e;
 const GET_RSEQ_CONFIGURATION: c_long = 0x420f;
-/// The register set that is arm64's number of the system call under way.
-const CALL_NUMBER_SET: usize = 0x404;
 const SYSCALL_STOP: i32 = libc::SIGTRAP | 0x80;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -139,19 +137,10 @@ impl Tracee {
     }
 
     pub fn set_registers(self, values: &[u64]) -> Result<()> {
-        self.put_set(libc::NT_PRSTATUS as usize, values)
-    }
-
-    /// On arm64, which system call the kernel takes it to be in. -1 is none.
-    pub fn set_call_number(self, number: i32) -> Result<()> {
-        self.put_set(CALL_NUMBER_SET, &[number])
-    }
-
-    fn put_set<T: Copy>(self, set: usize, values: &[T]) -> Result<()> {
         let mut place =
             libc::iovec { iov_base: values.as_ptr().cast_mut().cast(), iov_len: size_of_val(values) };
         // SAFETY: the kernel reads within `values`, and writes only the length in `place`.
-        unsafe { self.request(SET_REGISTER_SET, set, (&raw mut place).cast()) }
+        unsafe { self.request(SET_REGISTER_SET, libc::NT_PRSTATUS as usize, (&raw mut place).cast()) }
     }
 
     /// Fills `bytes` from its memory, as far as that can be read.

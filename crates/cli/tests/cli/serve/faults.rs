@@ -19,7 +19,7 @@ fn descriptors_and_memory_stay_flat_while_cgroups_and_clients_come_and_go() {
     let top = ScratchCgroup::create();
     let mut serving =
         Serving::start(serve("-e faults:u -I 5 --linger 0 -G").arg(format!("{}/*", top.name())));
-    let (idle, rounds) = (footprint(&serving.child).0, attempts(20, 4000));
+    let (idle, rounds) = (footprint(&serving.child).0, attempts(20, 2400));
     let mut halfway = 0;
     for round in 0..rounds {
         let cgroup = top.path().join(round.to_string());

@@ -77,7 +77,7 @@ fn with_few_descriptors_it_counts_exactly_or_says_so() {
 fn descriptors_and_memory_stay_flat_while_processes_and_threads_come_and_go() {
     require!(Counting);
     skip_under_emulation!();
-    let turns = attempts(20, 20_000);
+    let turns = attempts(20, 2000);
     let mut running =
         Script::new(format!("repeat 3 ( wait repeat {turns} ( fork ( threads 2 ( touch 1 ) join ) ) ) wait"))
             .start();

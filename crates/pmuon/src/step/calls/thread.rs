@@ -110,6 +110,7 @@ impl Thread {
             self.passes_breakpoint = registers.passes_breakpoint();
         }
         if matches!(stop, Stop::Signal(_) | Stop::Trap) {
+            // On arm64 this does nothing, as only a stop at every system call would keep its argument.
             self.restarts.mend(&mut registers, signal);
         }
         match self.legacy.take() {

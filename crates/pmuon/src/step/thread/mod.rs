@@ -104,7 +104,7 @@ impl Thread {
         let must_follow = recipe.is_whole_run() && recipe.is_running && self.is_fit && !self.is_followed();
         let must_watch = self.watches_system_calls(recipe) && self.last_run == Run::Freely;
         if must_follow || must_watch {
-            let _ = self.tracee.interrupt();
+            self.restarts.interrupt();
         }
     }
 
@@ -129,7 +129,7 @@ impl Thread {
     pub fn look_after(&mut self, context: &mut Context) -> Option<u64> {
         let idle = context.now.saturating_sub(self.resumed_at);
         match self.expected {
-            Expected::On(_) | Expected::Hopefully(_) if idle > OVERDUE => _ = self.tracee.interrupt(),
+            Expected::On(_) | Expected::Hopefully(_) if idle > OVERDUE => self.restarts.interrupt(),
             Expected::Still(_) if idle > STALE => self.stacks.cut(&context.recipe, &mut context.outbox),
             // No stop is coming that would do it.
             Expected::Anywhere => {
