@@ -18,7 +18,7 @@ use crate::table::{Line, Table, Target};
 
 pub const FLAG: &str = "--encode";
 /// By libpfm's names for them.
-pub const MODELS: [&str; 3] = ["skl", "spr", "amd64_fam19h_zen4"];
+pub const MODELS: [&str; 5] = ["skl", "spr", "amd64_fam19h_zen4", "icx", "bdw"];
 const PASSES: usize = 10;
 
 const USER_LEVEL: c_int = 8;

@@ -1,5 +1,6 @@
 //! The rows that time the command as a whole process.
 
+mod catalog;
 mod compare;
 mod enlarge;
 mod frames;
@@ -71,6 +72,7 @@ pub fn on_host(table: &mut Table) -> Result<()> {
         intervals,
     );
     wide_stat::add_rows(table);
+    catalog::add_rows(table);
     compare::add_rows(table);
     function::add_rows(table);
     record::add_rows(table);
