@@ -69,7 +69,7 @@ fn a_hangup_still_gives_the_counts() {
     require!(Counting);
     let status = fs::read_to_string("/proc/self/status").unwrap();
     let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:")).unwrap();
-    if u64::from_str_radix(ignored.trim(), 16).unwrap() & 1 << (libc::SIGHUP - 1) != 0 {
+    if u64::from_str_radix(ignored.trim(), 16).unwrap() & (1 << (libc::SIGHUP - 1)) != 0 {
         skip!("SIGHUP is ignored, as under nohup");
     }
     let running = Script::new("wait").start();

@@ -134,7 +134,12 @@ impl Page {
             ticks = epoch.wrapping_add(ticks.wrapping_sub(epoch) & self.time_mask.load(Relaxed));
         }
         let product = u128::from(ticks) * u128::from(self.time_mult.load(Relaxed));
-        self.time_offset.load(Relaxed).wrapping_add((product >> (self.time_shift.load(Relaxed) & 63)) as u64)
+        // Cheaper than a 128-bit shift. With a shift of 0 the product is the time itself, and has no high half.
+        let (high, low, shift) =
+            ((product >> 64) as u64, product as u64, u32::from(self.time_shift.load(Relaxed)));
+        self.time_offset
+            .load(Relaxed)
+            .wrapping_add(high.wrapping_shl(shift.wrapping_neg()) | low.wrapping_shr(shift))
     }
 }
 

@@ -65,8 +65,8 @@ mod arch {
         // SAFETY: the caller has leave to read this counter, so its number is within the table.
         unsafe {
             asm!(
-                "adr {entry}, 2f",
-                "add {entry}, {entry}, {counter:w}, uxtw #4",
+                "adr {entry}, 2f - 16",
+                "add {entry}, {entry}, {index:w}, uxtw #4",
                 "br {entry}",
                 "2:",
                 ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30",
@@ -78,7 +78,8 @@ mod arch {
                 // The compiler takes each line for one instruction, and would choose branches too
                 // short to pass several tables. It counts this, which assembles to nothing.
                 ".if 0", ".space 496", ".endif",
-                counter = in(reg) counter,
+                // The page numbers them from 1, so this cancels a subtraction.
+                index = in(reg) counter + 1,
                 entry = out(reg) _,
                 value = lateout(reg) value,
                 options(nostack, preserves_flags),

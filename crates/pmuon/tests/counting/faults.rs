@@ -1,13 +1,17 @@
 //! Kills, races, forks and filters. `PMUON_SOAK=1` runs them at full size.
 
+use std::ffi::OsString;
 use std::fs;
+use std::io::ErrorKind;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use pmuon::{Cause, Counters, Error, Group, Status, Target, measure};
+use pmuon::{Cause, Counters, Error, Group, Program, Status, Target, measure};
 use pmuon_testkit::{
     Script, as_ordinary_user, attempts, block_system_call, in_own_process, moment, require, touch_pages,
 };
+use rustix::io::Errno;
+use rustix::process::{WaitOptions, wait};
 
 use crate::support::{await_zombie, holds_after_fork, missing, value_of};
 
@@ -121,5 +125,27 @@ fn context_switches_are_not_0_when_a_filter_hides_the_accounts() {
         let cause = missing(counters.read().unwrap().row("cs").unwrap(), Status::Denied);
         assert_eq!(cause, Cause::Paranoid { level: 2, needed: 1 });
         assert!(matches!(Group::open(["cs"]), Err(Error::CannotCount(_))));
+    });
+}
+
+#[test]
+fn a_program_of_words_is_counted_from_its_exec_or_leaves_nothing() {
+    require!(Counting);
+    in_own_process(|| {
+        let builder = Counters::builder("page-faults");
+        let both = |words: &[OsString]| [Program::plain(words), Program::new(&words[0], &words[1..])];
+        let words = Script::new("touch 300 exit 7").argv().into_iter().map(OsString::from);
+        for program in both(&Vec::from_iter(words)) {
+            let mut started = program.start(Some(&builder), [None; 3]).unwrap();
+            assert_eq!(started.workload.wait().unwrap().status.code(), Some(7));
+            assert!((300..600).contains(&value_of(started.counters.unwrap().read().unwrap(), "page-faults")));
+            let refused = program.start(Some(&Counters::builder("cs:u")), [None; 3]);
+            assert!(matches!(refused, Err(Error::CannotCount(_))));
+        }
+        for program in both(&["/no/such/program".into()]) {
+            let error = program.start(Some(&builder), [None; 3]).unwrap_err();
+            assert!(matches!(error, Error::Launch { source, .. } if source.kind() == ErrorKind::NotFound));
+        }
+        assert_eq!(wait(WaitOptions::NOHANG).err(), Some(Errno::CHILD));
     });
 }
