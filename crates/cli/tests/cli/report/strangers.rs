@@ -13,7 +13,7 @@ const BUILD: &str = "
 printf 'int main(void) { return 0; }' | cc -g -x c -Wl,--build-id=0xaabbccdd -o plain -
 printf 'fifo\\0\\0\\0\\0crc.' >link; printf '/device\\0an id' >alternative
 objcopy --add-section .gnu_debuglink=link --add-section .gnu_debugaltlink=alternative plain program
-mkdir -p folder tmp usr/lib/debug/.build-id/aa";
+mkdir -p folder results tmp usr/lib/debug/.build-id/aa";
 
 #[test]
 fn nothing_is_run_or_written_and_only_regular_files_are_opened() {
@@ -43,7 +43,7 @@ fn nothing_is_run_or_written_and_only_regular_files_are_opened() {
         let outcome = strace
             .arg(binary())
             .args(words.split(' '))
-            .args(["--inline", "--symfs", ".", "-o", "tmp/out"])
+            .args(["--inline", "--symfs", ".", "-o", "results/out"])
             .run();
         assert_eq!(outcome.status, Some(0), "{outcome:?}");
         let logs = fs::read_dir(path("folder")).unwrap().map(|log| log.unwrap().path());
@@ -52,8 +52,7 @@ fn nothing_is_run_or_written_and_only_regular_files_are_opened() {
         let calls = || log.lines().filter_map(|line| line.split_once('('));
         assert_eq!(calls().filter(|(call, _)| call.starts_with("exec")).count(), 1, "{log}");
         for (call, rest) in calls() {
-            let is_output =
-                rest.contains("tmp/out") || rest.contains("O_TMPFILE") || rest.contains("/tmp/.tmp");
+            let is_output = rest.contains("results");
             let is_harmless = match call {
                 "open" | "openat" if rest.contains("O_PATH") || is_output => true,
                 "open" | "openat" => {
