@@ -103,7 +103,8 @@ fn with_few_descriptors_it_counts_exactly_or_says_so() {
 
 #[test]
 fn a_ban_on_ptrace_is_explained_and_the_command_does_not_run() {
-    require!(Breakpoints);
+    // For others, Yama may be named first.
+    require!(Root, Breakpoints);
     in_own_process(|| {
         block_system_call(libc::SYS_ptrace, libc::EPERM).unwrap();
         let outcome = run_in(stat("-e page-faults"), "simple", calls(), "serving");
