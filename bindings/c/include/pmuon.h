@@ -258,8 +258,7 @@ int pmuon_overflow_close(pmuon_overflow *overflow);
  *   PMUON_REGIONS_OUTPUT   the report's file, with %r, %h and %p for the rank, host and process
  *   PMUON_REGIONS_FORMAT   "table" or "json"
  *
- * The report is written at exit, or as a signal such as SIGTERM ends the program.
- * The child of a fork has regions and a file of its own. */
+ * The report is written at exit. The child of a fork has regions and a file of its own. */
 
 /* Begins a region within those that this thread has open. The name is copied at its first use. */
 PMUON_FAST void pmuon_region_begin(const char *name);

@@ -48,23 +48,6 @@ def test_workers_send_their_counts_back(method):
         assert [faulted(counts) for counts in pool.map(measured, [1, 2, 3])] == [1, 2, 3]
 
 
-def test_workers_that_a_pool_kills_write_their_reports(tmp_path):
-    source = """
-import multiprocessing, signal, pmuon
-def job(ready):
-    with pmuon.region("job"):
-        pass
-    ready.set()
-    signal.pause()
-ready = multiprocessing.get_context("fork").Event()
-with multiprocessing.get_context("fork").Pool(1, job, (ready,)):
-    ready.wait()
-"""
-    script_output(source, env=os.environ | {"PMUON_REGIONS_OUTPUT": str(tmp_path / "r.json")})
-    [report] = [json.loads(file.read_text()) for file in tmp_path.iterdir()]
-    assert (report["totals"][0]["calls"], report["notes"]) == (1, ["the program was ended by signal 15"])
-
-
 def test_a_report_to_a_full_disk_goes_to_standard_error():
     source = "import pmuon\nwith pmuon.region('kept'): pass"
     errors = script_output(source, env=os.environ | {"PMUON_REGIONS_OUTPUT": "/dev/full"}).stderr

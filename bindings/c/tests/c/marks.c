@@ -317,54 +317,6 @@ static void interrupted(void)
     }
 }
 
-static void *nothing(void *unused)
-{
-    return unused;
-}
-
-/* It says on standard error when it is ready. It is mostly in malloc, which locks once there has been a thread. */
-static void until_a_signal(void)
-{
-    static void *blocks[64];
-    in_thread(nothing, NULL);
-    /* A shell's background job, or nohup, ignores these. */
-    signal(SIGINT, SIG_DFL), signal(SIGHUP, SIG_DFL);
-    warm();
-    touch_in("work", 3);
-    touch_in("busy", 0);
-    for (size_t turn = 0;; turn++) {
-        if (turn == 200)
-            EQUAL(write(2, "", 1), 1);
-        PMUON_REGION("busy");
-        for (size_t size = 0; size < 64; size++) {
-            void **block = &blocks[(turn + size * size) % 64];
-            free(*block);
-            *block = malloc(2000 + 16 * size);
-        }
-    }
-}
-
-static void (*earlier_handler)(int);
-
-static void pass_on(int signal)
-{
-    earlier_handler(signal);
-}
-
-static void own_signals(void)
-{
-    signal(SIGHUP, SIG_IGN);
-    touch_in("work", 0);
-    earlier_handler = signal(SIGTERM, pass_on);
-    raise(SIGHUP), raise(SIGTERM);
-    pid_t child = fork();
-    if (child == 0)
-        _exit(signal(SIGXCPU, SIG_DFL) != SIG_DFL);
-    await(child);
-    OK(pmuon_regions_finish(NULL));
-    CHECK(signal(SIGXCPU, SIG_DFL) == SIG_DFL && signal(SIGTERM, SIG_DFL) == pass_on);
-}
-
 static void closed_pipe(void)
 {
     int ends[2];
@@ -456,8 +408,6 @@ int main(int argc, char **argv)
     CASE(threads_at_exit);
     CASE(family);
     CASE(interrupted);
-    CASE(until_a_signal);
-    CASE(own_signals);
     CASE(closed_pipe);
     CASE(small_files);
     CASE(many_names);

@@ -1,10 +1,8 @@
 //! `pmuon.h`, `perf.h` and regions, when things go wrong around them.
 
-use std::io::Read;
-use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
 
-use pmuon_testkit::{attempts, moment, output_of, require};
+use pmuon_testkit::{attempts, output_of, require};
 use serde_json::json;
 
 use crate::PMUON;
@@ -41,37 +39,6 @@ fn marking(case: &str) -> Option<Command> {
     command.envs([("PMUON_REGIONS", "page-faults"), ("PMUON_REGIONS_OUTPUT", "-")]);
     command.env("PMUON_REGIONS_FORMAT", "json");
     Some(command)
-}
-
-#[test]
-fn a_signal_ends_the_program_after_its_report() {
-    require!(Counting);
-    for attempt in 0..attempts(5, 500) {
-        let signal = [libc::SIGHUP, libc::SIGINT, libc::SIGPIPE, libc::SIGTERM][attempt as usize % 4];
-        let Some(mut command) = marking("until_a_signal") else { return };
-        let mut child = command.spawn().unwrap();
-        child.stderr.as_mut().unwrap().read_exact(&mut [0]).unwrap();
-        std::thread::sleep(moment(attempt, std::time::Duration::from_millis(2)));
-        for _ in 0..2 {
-            #[allow(unsafe_code)]
-            // SAFETY: it takes plain numbers, and the child has not been reaped.
-            unsafe {
-                libc::kill(child.id() as i32, signal)
-            };
-        }
-        let output = child.wait_with_output().unwrap();
-        assert_eq!(output.status.signal(), Some(signal));
-        let document = parsed(str::from_utf8(&output.stdout).unwrap());
-        assert_eq!(own(&document, &["work"]), 3);
-        assert_eq!(document["notes"][0], format!("the program was ended by signal {signal}"));
-    }
-}
-
-#[test]
-fn the_programs_own_signals_stay_its_own() {
-    require!(Counting);
-    let Some(mut command) = marking("own_signals") else { return };
-    assert_eq!(parsed(&output_of(&mut command))["notes"], json!([]));
 }
 
 #[test]

@@ -86,7 +86,6 @@ pub(super) fn failures(ledger: &Ledger, setup: &Setup) -> Vec<Remark> {
 fn note(remark: &Remark, times: u64) -> String {
     let often = counted(times, "time", "times");
     match remark {
-        Remark::EndedBySignal(signal) => format!("the program was ended by signal {signal}"),
         Remark::StartedEarlier => {
             "the program's settings were not used: it started regions after the first one".to_owned()
         }

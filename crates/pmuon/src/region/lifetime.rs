@@ -1,4 +1,4 @@
-//! Starting and finishing regions, and following the program through threads, `fork` and its end.
+//! Starting and finishing regions, and following the program through threads, `fork` and `exit`.
 
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -15,7 +15,6 @@ use super::session::{self, OFF, Remark, Session, Shared, UNDECIDED, WAITING, loc
 use super::setup::{Meters, Setup};
 use super::tracker::Tracker;
 use crate::sys::hooks::{self, AtThreadEnd};
-use crate::sys::last_words::{self, LastWords};
 use crate::{Error, Result};
 
 thread_local! {
@@ -144,13 +143,11 @@ fn give_up(shared: &mut Shared, error: &Error) {
 fn start_session(shared: &mut Shared, config: Config, tracker: &mut Option<Tracker>) -> Result<()> {
     let (setup, meters) = Setup::settle(config.events.as_deref().unwrap_or(DEFAULT_EVENTS))?;
     let mut output = Output::claim(config.output.as_deref())?;
-    let last_words = config.chosen_format().map(|_| LastWords::new(at_signal));
-    if last_words.is_none() {
+    if config.chosen_format().is_none() {
         output.release_stream();
     }
     let (number, width) = (shared.next_number(), setup.width);
-    let session = shared.session.insert(Session::new(setup, output));
-    (session.last_words, shared.config) = (last_words, Some(config));
+    (shared.config, shared.session) = (Some(config), Some(Session::new(setup, output)));
     shared.set_state(number);
     install(shared, tracker, number, meters, width);
     Ok(())
@@ -205,40 +202,16 @@ extern "C" fn at_thread_end(_: *mut c_void) {
 }
 
 extern "C" fn at_exit() {
-    // A signal's handler is to write the report, and will end the process.
-    while last_words::pending_end().is_some() {
-        std::thread::park();
+    // A signal handler may call `exit` in the middle of a mark, whose accounts are sound all the same.
+    let is_in_a_mark = aside(|_| ()).is_none();
+    if is_in_a_mark && session::is_locked() {
+        return;
     }
-    if can_finish() {
-        finish_from_anywhere();
-        // If this is a library that is being unloaded, the hook's code is about to go.
-        lock().at_thread_end = None;
-    }
-}
-
-/// False if it has to wait: for the lock, or for the report that is being written already.
-fn at_signal(signal: i32) -> bool {
-    if !can_finish() {
-        return false;
-    }
-    match &mut lock().session {
-        Some(session) => session.remark(Remark::EndedBySignal(signal)),
-        None => return false,
-    }
-    finish_from_anywhere();
-    true
-}
-
-/// A signal handler may have interrupted a mark that holds the lock.
-fn can_finish() -> bool {
-    aside(|_| ()).is_some() || !session::is_locked()
-}
-
-/// The accounts are sound even in the middle of a mark.
-fn finish_from_anywhere() {
-    if let Err(error) = if aside(|_| ()).is_some() { finish() } else { finish_for(None) } {
+    if let Err(error) = if is_in_a_mark { finish_for(None) } else { finish() } {
         say(&format!("pmuon: {error}\n"));
     }
+    // If this is a library that is being unloaded, the hook's code is about to go.
+    lock().at_thread_end = None;
 }
 
 extern "C" fn before_fork() {
@@ -255,7 +228,6 @@ extern "C" fn in_child() {
         && let Some(mut parents) = shared.session.take()
     {
         parents.output.release_stream();
-        parents.last_words = None;
         mem::forget(parents);
         shared.set_state(WAITING);
     }

@@ -16,8 +16,7 @@
 //! ```
 //!
 //! Regions are off, at the cost of a load and a branch, until [`Config::start`] or any of these
-//! variables turns them on. The variables override a [`Config`]. The report is written at `exit`,
-//! or as a signal such as Ctrl-C's ends the program.
+//! variables turns them on. The variables override a [`Config`]. The report is written at `exit`.
 //!
 //! | Variable | Value | Default |
 //! |---|---|---|

@@ -15,7 +15,6 @@ use super::tree::Tree;
 use super::{Mismatch, gather};
 use crate::group::laps::Failure;
 use crate::sys::hooks::AtThreadEnd;
-use crate::sys::last_words::LastWords;
 
 /// Later ones are summed, so that a program that keeps starting threads does not keep growing.
 const MOST_ENDED_THREADS: usize = 1000;
@@ -48,8 +47,6 @@ pub(super) struct Session {
     pub is_the_programs: bool,
     pub setup: Arc<Setup>,
     pub output: Output,
-    /// For a session that has a report to write.
-    pub last_words: Option<LastWords>,
     /// The threads that have counters open, or are opening them.
     pub counting_threads: usize,
     pub overhead: Option<Vec<Option<Overhead>>>,
@@ -75,7 +72,6 @@ pub(super) struct Ledger {
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Remark {
-    EndedBySignal(i32),
     StartedEarlier,
     /// Why a thread has no counts for some events.
     Failure(String),
@@ -136,7 +132,6 @@ impl Session {
             is_the_programs: false,
             setup: Arc::new(setup),
             output,
-            last_words: None,
             counting_threads: 1,
             overhead: None,
             probing: None,
