@@ -162,7 +162,7 @@ impl Found {
             let Some(query) = query_for(model, unit) else { continue };
             let query: &Query<'_> = query.borrow();
             // Finding the PMUs takes far longer than a miss in the tables.
-            let pmus = || scope.select(machine.pmus_of(core_type, unit));
+            let pmus = || scope.select(machine.fitted_pmus(core_type, unit));
             match unit.encode(query, scope, || pmus().first().unwrap_or_else(|| model.pmu(unit))) {
                 Ok(None) => {}
                 Ok(Some(_)) if model.is_outranked(unit, query, scope) => {}

@@ -193,7 +193,7 @@ impl Library {
             {
                 let is_new = |unit: &&Unit| unit.kind() != PmuKind::Core && unit.libpfm_tables.is_empty();
                 for unit in model.units().iter().filter(is_new) {
-                    let pmus = self.machine.pmus_of(core_type, unit).iter().enumerate();
+                    let pmus = self.machine.fitted_pmus(core_type, unit).iter().enumerate();
                     boxes.extend(
                         pmus.filter_map(|(rank, pmu)| {
                             Some((rank, local(pmu.name().to_owned(), model, unit)?))

@@ -146,20 +146,21 @@ impl Machine {
             let model = core_type.model.as_deref()?;
             let is_its_own = |(unit, _): &(&Unit, _)| match pmu.kind() {
                 PmuKind::Core if pmu.is_built_in() => unit.name() == pmu.name(),
-                PmuKind::Core => self.pmus_of(core_type, unit).iter().any(|own| own.name() == pmu.name()),
+                PmuKind::Core => self.fitted_pmus(core_type, unit).iter().any(|own| own.name() == pmu.name()),
                 _ => unit.covers(pmu.name()),
             };
             core_type.units().find(is_its_own).map(|(unit, fitted)| (model, unit, fitted))
         })
     }
 
-    /// The PMUs that count the events of `unit`, which is one of `core_type`'s.
-    pub(crate) fn pmus_of<'c>(&self, core_type: &'c CoreType, unit: &Unit) -> &'c [Arc<Pmu>] {
+    /// [`Self::pmus_of`], found only once. `unit` is one of `core_type`'s.
+    pub(crate) fn fitted_pmus<'c>(&self, core_type: &'c CoreType, unit: &Unit) -> &'c [Arc<Pmu>] {
         let fitted = core_type.units().find(|(own, _)| std::ptr::eq(*own, unit));
-        fitted.map_or(&[], |(_, fitted)| fitted.pmus.get_or_init(|| self.find_pmus_of(core_type, unit)))
+        fitted.map_or(&[], |(_, fitted)| fitted.pmus.get_or_init(|| self.pmus_of(core_type, unit)))
     }
 
-    fn find_pmus_of(&self, core_type: &CoreType, unit: &Unit) -> Vec<Arc<Pmu>> {
+    /// The PMUs that count the events of `unit`.
+    pub fn pmus_of(&self, core_type: &CoreType, unit: &Unit) -> Vec<Arc<Pmu>> {
         match (unit.kind(), &core_type.pmu, self.core_pmus()) {
             (PmuKind::Core, Some(pmu), _) => vec![pmu.clone()],
             // With its small cores turned off, a hybrid CPU has a plain `cpu`.
@@ -194,7 +195,9 @@ impl Machine {
                     && book.sections(SectionKind::Table).any(|table| table.heading.property("chip").is_some())
             });
             let chips = books.map(|book| CoreType::new(None, Some(Arc::new(Model::of_book(book))), None));
-            chips.filter(|chip| chip.units().any(|(unit, _)| !self.pmus_of(chip, unit).is_empty())).collect()
+            chips
+                .filter(|chip| chip.units().any(|(unit, _)| !self.fitted_pmus(chip, unit).is_empty()))
+                .collect()
         })
     }
 
