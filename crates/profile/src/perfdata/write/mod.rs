@@ -25,7 +25,7 @@ pub use self::tracing::tracing_data;
 use super::format::{UPDATE_NAME, kind};
 use crate::profile::Module;
 
-/// This much is written at a time. It stays in the CPU's cache, and is the most that a full disk costs.
+/// This much is written at a time, before any compression. It stays in the CPU's cache, and is the most that a full disk costs.
 const WRITE_SIZE: usize = 256 << 10;
 /// This much is compressed at a time, so that the result always fits one record.
 const COMPRESSION_STEP: usize = 56 << 10;
@@ -136,7 +136,7 @@ impl Writer {
     /// Adds one whole record.
     #[inline]
     pub fn add(&mut self, record: &[u8]) -> io::Result<()> {
-        if self.ready.len() >= WRITE_SIZE {
+        if self.is_write_due() {
             self.flush()?;
         }
         match &mut self.compressor {
@@ -160,7 +160,7 @@ impl Writer {
         self.in_round = true;
         self.accepted.trace_bytes += data.parts.iter().map(|part| part.len() as u64).sum::<u64>();
         self.accepted.record_bytes += (self.ready.len() - start) as u64;
-        if self.ready.len() >= WRITE_SIZE { self.flush() } else { Ok(()) }
+        if self.is_write_due() { self.flush() } else { Ok(()) }
     }
 
     /// Lists a binary's build id. A file gets the list when it is finished.
@@ -211,6 +211,10 @@ impl Writer {
     /// What has reached the file.
     pub fn written(&self) -> Written {
         self.written
+    }
+
+    fn is_write_due(&self) -> bool {
+        self.accepted.record_bytes - self.written.record_bytes >= WRITE_SIZE as u64
     }
 
     fn compress(&mut self) -> io::Result<()> {
