@@ -5,6 +5,9 @@
 
 /// By how much one sample can change the period, as it may have come from a burst or after a lull.
 const MOST_CHANGE: f64 = 16.0;
+const CYCLES_IN_A_SECOND: u64 = 2_000_000_000;
+/// Only a sample corrects the period, so an event that may be rare starts low. Some of Intel's refuse less.
+const LOW_PERIOD: u64 = 128;
 
 #[derive(Clone, Copy)]
 pub(super) struct Pace {
@@ -16,9 +19,9 @@ pub(super) struct Pace {
 }
 
 impl Pace {
-    /// It starts from a guess of the events in a second.
-    pub fn new(hz: u64, guess: u64) -> Self {
-        Self { interval: 1e9 / hz as f64, period: (guess / hz).max(1), sampled_at: 0 }
+    pub fn new(hz: u64, is_cycles: bool) -> Self {
+        let period = if is_cycles { (CYCLES_IN_A_SECOND / hz).max(1) } else { LOW_PERIOD };
+        Self { interval: 1e9 / hz as f64, period, sampled_at: 0 }
     }
 
     /// Gives the next period, after a sample at this much free time.
@@ -37,13 +40,24 @@ mod tests {
 
     #[test]
     fn the_period_settles_from_either_side() {
-        for guess in [1_000_000, 100_000_000_000] {
-            let (mut pace, mut time) = (Pace::new(100, guess), 0);
-            for _ in 0..16 {
-                time += pace.period / 3;
+        for is_cycles in [false, true] {
+            let (mut pace, mut time) = (Pace::new(100, is_cycles), 0);
+            for _ in 0..20 {
+                time += pace.period * 10;
                 pace.adjust(time);
             }
-            assert!(pace.period.abs_diff(30_000_000) < 300_000, "{}", pace.period);
+            assert!(pace.period.abs_diff(1_000_000) < 10_000, "{}", pace.period);
         }
+    }
+
+    #[test]
+    fn a_rare_event_is_sampled_near_its_rate() {
+        // 10,000 events in a second.
+        let (mut pace, mut time) = (Pace::new(100, false), 0);
+        for _ in 0..100 {
+            time += pace.period * 100_000;
+            pace.adjust(time);
+        }
+        assert!(time.abs_diff(1_000_000_000) < 100_000_000, "{time}");
     }
 }

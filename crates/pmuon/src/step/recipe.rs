@@ -155,7 +155,7 @@ fn trigger(event: &mut SampledEvent, attr: &mut Attr, settings: &Settings) -> Re
         (event.role, nature, event.event.is_clock())
     {
         let is_cycles = event.event.generic() == Some(Generic::CYCLES);
-        let first = pace.insert(Pace::new(hz, if is_cycles { 2_000_000_000 } else { 10_000_000 })).period;
+        let first = pace.insert(Pace::new(hz, is_cycles)).period;
         attr.sample_type |= Fields::PERIOD.0;
         own.set_freq(0);
         (own.sample_type, own.__bindgen_anon_1.sample_period) = (attr.sample_type, first);
