@@ -1,8 +1,6 @@
 //! Where the compiler has copied a function into its callers, from DWARF.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
 
 use addr2line::gimli::{self, AttributeValue, DebugInfoOffset, Dwarf, UnitHeader, UnitOffset};
 use foldhash::HashSet;
@@ -10,14 +8,14 @@ use object::Object;
 use typed_arena::Arena;
 
 use super::pattern::Pattern;
+use crate::parallel::run_all;
 use crate::symbols::Image;
 use crate::symbols::dwarf::{Reader, sections};
 
-const MOST_THREADS: usize = 8;
 /// A copy refers to an abstract function, which may refer to a declaration that has the name.
 const MOST_LINKS: usize = 3;
 
-/// What some units say. Any of them may refer to another.
+/// What a unit says. It may refer to any other.
 #[derive(Default)]
 struct Notes {
     named: Vec<DebugInfoOffset>,
@@ -34,7 +32,12 @@ pub(super) fn hosts(image: &Image, pattern: &Pattern) -> Option<BTreeSet<u64>> {
     let dwarf = Dwarf::load(sections(image, &arena, |id| Some(id.name())).ok()?).ok()?;
     let mut headers = dwarf.units();
     let units = Vec::from_iter(std::iter::from_fn(|| headers.next().ok()?));
-    let all = read_units(&dwarf, &units, pattern);
+    let all = run_all(Vec::from_iter(0..units.len()), |number| {
+        let mut notes = Notes::default();
+        // A damaged unit does not hide the others.
+        let _ = notes.read(&dwarf, number, units[number], pattern);
+        notes
+    });
     let mut named = HashSet::from_iter(all.iter().flat_map(|notes| notes.named.iter().copied()));
     for _ in 0..MOST_LINKS {
         let links = all.iter().flat_map(|notes| &notes.links);
@@ -51,29 +54,6 @@ pub(super) fn hosts(image: &Image, pattern: &Pattern) -> Option<BTreeSet<u64>> {
         addresses.extend(of_unit.iter().filter_map(|&(_, host)| start(host)).filter(|&start| start != 0));
     }
     Some(addresses)
-}
-
-fn read_units<'a>(
-    dwarf: &Dwarf<Reader<'a>>,
-    units: &[UnitHeader<Reader<'a>>],
-    pattern: &Pattern,
-) -> Vec<Notes> {
-    let next = AtomicUsize::new(0);
-    let work = || {
-        let mut notes = Notes::default();
-        let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        for number in numbers.take_while(|&number| number < units.len()) {
-            // A damaged unit does not hide the others.
-            let _ = notes.read(dwarf, number, units[number], pattern);
-        }
-        notes
-    };
-    let threads = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS).min(units.len());
-    thread::scope(|scope| {
-        let others =
-            Vec::from_iter((1..threads).flat_map(|_| thread::Builder::new().spawn_scoped(scope, work)));
-        [work()].into_iter().chain(others.into_iter().flat_map(|other| other.join())).collect()
-    })
 }
 
 impl Notes {
