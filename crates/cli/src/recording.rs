@@ -120,7 +120,10 @@ impl RecordingFlags {
         let place = Place(format!("`{}`", printable(&path.to_string_lossy())));
         // perf's directories have a file for each CPU.
         let parts = path.read_dir().into_iter().flatten().flatten();
-        let parts = parts.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"data"));
+        let is_part = |name: &str| {
+            name == "data" || name.strip_prefix("data.").is_some_and(|number| number.parse::<u32>().is_ok())
+        };
+        let parts = parts.filter(|entry| entry.file_name().to_str().is_some_and(is_part));
         for file in parts.map(|entry| entry.path()).chain([path.to_owned()]) {
             self.refuse_to_overwrite(file.metadata())?;
         }

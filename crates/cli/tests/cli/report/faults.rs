@@ -105,6 +105,11 @@ fn the_output_may_be_no_part_of_a_directory() {
     fs::write(&part, []).unwrap();
     directory.pmuon("script -o threads/data.0").assert_fails(2, &["would overwrite the recording"]);
     assert_eq!(fs::read(part).unwrap(), b"");
+
+    let beside = directory.path.join("data.txt");
+    fs::write(&beside, OLDER).unwrap();
+    directory.text("script -o threads/data.txt");
+    assert_eq!(fs::read_to_string(beside).unwrap(), directory.text("script"));
 }
 
 /// Samples all over a copy of a small program, which is `program` beside the recording.
