@@ -193,7 +193,7 @@ impl Counters {
 
     /// The child of a `fork` shares the descriptors, and would start and stop its parent's counting.
     pub(crate) fn keep_from_forks(&mut self) {
-        self.owner = Some(std::process::id());
+        self.owner = Some(sys::mapping::process_id());
     }
 
     fn start_clocks(&mut self) {
@@ -203,7 +203,7 @@ impl Counters {
     }
 
     fn switch(&mut self, enabled: bool, wanted: impl Fn(Place) -> bool) -> Result<()> {
-        if self.owner.is_some_and(|owner| owner != std::process::id()) {
+        if self.owner.is_some_and(|owner| owner != sys::mapping::process_id()) {
             return Err(Error::Forked);
         }
         let mut sites = self.sites.iter_mut().filter(|site| wanted(site.place));

@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustix::io::Result;
@@ -80,6 +81,17 @@ impl ForkFlag {
         // SAFETY: the first word of a page that `self` owns.
         unsafe { self.0.start.cast::<AtomicU64>().as_ref() }.load(Ordering::Relaxed) == 0
     }
+}
+
+/// This process's id. Only the first call in each process asks the kernel, as running counters would see that.
+pub fn process_id() -> u32 {
+    static WIPED: OnceLock<Option<ForkFlag>> = OnceLock::new();
+    let Some(ForkFlag(page)) = WIPED.get_or_init(|| ForkFlag::new().ok()) else { return std::process::id() };
+    let id = page.word(1);
+    if id.load(Ordering::Relaxed) == 0 {
+        id.store(std::process::id().into(), Ordering::Relaxed);
+    }
+    id.load(Ordering::Relaxed) as u32
 }
 
 /// The user pages of a thread's own events. `fork` does not copy them, so they sit behind a flag.

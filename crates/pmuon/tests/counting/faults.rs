@@ -70,6 +70,14 @@ fn a_forked_child_cannot_stop_its_parents_counting() {
     });
 }
 
+#[test]
+fn looking_for_a_fork_adds_no_system_call_to_the_counts() {
+    require!(Tracepoints);
+    let mut counters = Counters::builder("syscalls:sys_enter_getpid").open(Target::ThisThread).unwrap();
+    counters.stop().unwrap();
+    assert_eq!(value_of(counters.read().unwrap(), "syscalls:sys_enter_getpid"), 0);
+}
+
 /// How long it takes to attach to `THREADS`.
 fn attach_time() -> Duration {
     let running = Script::new(format!("{THREADS} wait")).start();
