@@ -87,7 +87,7 @@ impl Held {
     pub fn start(exec: Exec, streams: [Option<BorrowedFd<'_>>; 3]) -> io::Result<Self> {
         let ((childs_end, gate), (outcome, report)) = (io::pipe()?, io::pipe()?);
         let (words, sharing) = match &exec {
-            Exec::Search(words) => (&words[..], libc::CLONE_VM),
+            Exec::Search(words) => (&words[..], if is_under_valgrind() { 0 } else { libc::CLONE_VM }),
             Exec::Bare(_) => (&[][..], 0),
         };
         let mut orders = Box::new(Orders {
@@ -139,6 +139,11 @@ impl Drop for Held {
             let _ = children::wait(self.pid, true);
         }
     }
+}
+
+/// Valgrind ends a program that shares its memory with a process that it does not wait for.
+fn is_under_valgrind() -> bool {
+    std::env::var("LD_PRELOAD").is_ok_and(|libraries| libraries.contains("/vgpreload_"))
 }
 
 /// The child. It may share the parent's `errno`, so until the parent waits it calls nothing of libc's.
