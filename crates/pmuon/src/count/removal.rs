@@ -10,14 +10,9 @@ use pmuon_events::Generic;
 use rustix::io::{Errno, Result};
 
 use crate::open::attr::{self, Mode};
-use crate::sys::clock::process_cpu_time;
 use crate::sys::event::{EventFd, Subject};
 use crate::sys::mapping::{Header, SmallRings};
 use crate::sys::process::Usage;
-
-/// Among more ids than this, only processes' first threads get a ring. It costs as much as a counter, and
-/// other threads hardly ever `exec`.
-const MOST_WATCHED_THREADS: usize = 64;
 
 pub(crate) enum Removal {
     /// The latest records of each watched thread.
@@ -36,9 +31,7 @@ impl Removal {
         attr.set_task(1);
         attr.set_write_backward(1);
         let mut watches_any = false;
-        for &tid in
-            tids.iter().filter(|&&tid| tids.len() <= MOST_WATCHED_THREADS || process_cpu_time(tid).is_some())
-        {
+        for &tid in tids {
             if let Some(event) = EventFd::open_if_allowed(&attr, Subject::Task(tid))? {
                 watches_any |= rings.map(&event).is_ok();
             }
@@ -63,7 +56,7 @@ impl Removal {
 ///
 /// Seeing each descendant's `exec` would take a ring on every CPU, and slow every `fork`. The accounts are
 /// free, but rough: a process that is too brief for a clock tick has all its time called user time, its
-/// uncounted exit too. An exit undoes no more than the counted life has built.
+/// uncounted exit too. In storms of forks that time reached 1.06 times the counted one.
 pub(crate) fn leaves_out_descendants(counted: Duration, usage: &Usage) -> bool {
     const TICKS: Duration = Duration::from_millis(50);
     usage.user > 2 * counted + TICKS
