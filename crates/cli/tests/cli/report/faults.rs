@@ -96,6 +96,28 @@ fn a_replaced_output_keeps_its_links_and_permissions() {
 }
 
 #[test]
+fn a_replaced_output_keeps_its_acl() {
+    const NAME: &str = "system.posix_acl_access";
+    // Version 2, then tag, permissions and id: the owner, user 1234, nothing for the group, the mask, others.
+    let entries = [(1_u16, 6_u16, !0_u32), (2, 4, 1234), (4, 0, !0), (16, 4, !0), (32, 0, !0)];
+    let mut acl = 2_u32.to_le_bytes().to_vec();
+    for (tag, allowed, id) in entries {
+        acl.extend([&tag.to_le_bytes()[..], &allowed.to_le_bytes(), &id.to_le_bytes()].concat());
+    }
+    let recording = spread(3);
+    let out = recording.home.path().join("out");
+    fs::write(&out, OLDER).unwrap();
+    if rustix::fs::setxattr(&out, NAME, &acl, rustix::fs::XattrFlags::empty()).is_err() {
+        pmuon_testkit::skip!("this file system takes no ACL");
+    }
+    recording.text("report -o out");
+    assert_eq!(recording.output(), Some(recording.text("report").into()));
+    let mut kept = vec![0; acl.len()];
+    rustix::fs::getxattr(&out, NAME, &mut kept[..]).unwrap();
+    assert_eq!(kept, acl);
+}
+
+#[test]
 fn the_output_may_be_no_part_of_a_directory() {
     let (whole, directory) = (spread(3), Recording::at("threads".as_ref()));
     let part = directory.path.join("data.0");
