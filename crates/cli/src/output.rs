@@ -7,14 +7,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use pmuon::Interrupts;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::draft::Draft;
 use crate::failure::{Failure, Result};
 use crate::text::{Palette, printable};
-
-/// After an interrupt, a reader that takes nothing for this long is given up.
-const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Whether `-o` names a file with this extension, which then chooses the format.
 pub fn has_ending(path: Option<&Path>, ending: &str) -> bool {
@@ -134,23 +132,17 @@ impl Output {
         }
     }
 
-    /// The same for a caller that has blocked its signals. False if the reader has stalled, and `must_end`
-    /// says not to wait. Nothing more is written then.
-    pub fn write_unless(&mut self, mut text: &str, must_end: impl Fn() -> bool) -> bool {
+    /// The same for a caller that has blocked its signals. False if the reader has stalled after an
+    /// interrupt. Nothing more is written then.
+    pub fn write_unless_stalled(&mut self, mut text: &str, interrupts: &Interrupts) -> bool {
         if self.is_file {
             self.write(text);
             return true;
         }
         while !text.is_empty() && !self.closed {
-            let is_ready_within = |time| is_ready(&self.file, PollFlags::OUT, time);
-            if !is_ready_within(Duration::ZERO) {
-                let is_last_wait = must_end();
-                self.closed =
-                    !is_ready_within(if is_last_wait { PATIENCE } else { PATIENCE / 10 }) && is_last_wait;
-                if self.closed {
-                    return false;
-                }
-                continue;
+            if !interrupts.await_room(&self.file) {
+                self.closed = true;
+                return false;
             }
             // This much fits without waiting. Whole lines keep it from mingling with another writer's.
             let fitting = &text.as_bytes()[..text.len().min(libc::PIPE_BUF)];

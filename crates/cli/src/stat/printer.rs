@@ -107,7 +107,7 @@ impl<'a> Printer<'a> {
         }
         self.text.clear();
         self.format.render(report, &mut self.text).expect("a string takes any text");
-        self.has_stalled |= !self.output.write_unless(&self.text, || self.interrupts.has_had_one());
+        self.has_stalled |= !self.output.write_unless_stalled(&self.text, self.interrupts);
         self.take_stock(report);
         self.by_ctrl_c |= ending.by_ctrl_c;
     }

@@ -150,7 +150,7 @@ pub fn run(
         match &mut interactive {
             Some(interactive) => interactive.screen.show(frame),
             None => {
-                if !output.write_unless(&plain::render(&frame, flags), || interrupts.has_had_one()) {
+                if !output.write_unless_stalled(&plain::render(&frame, flags), interrupts) {
                     return Ok(interrupts.take().unwrap_or(wake));
                 }
             }

@@ -16,6 +16,8 @@ use crate::{Error, Result, Target};
 
 /// How often to look at a task whose exit the kernel will not announce.
 const POLL_EVERY: Duration = Duration::from_millis(10);
+/// After an interrupt, a reader that takes nothing for this long is given up.
+const PATIENCE: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 
 /// Why [`Watch::wait`] returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,6 +82,19 @@ impl Interrupts {
         let copy = input.map(|input| input.try_clone_to_owned()).transpose();
         *self.input() = copy.map_err(Error::while_trying_to("wait for input"))?;
         Ok(())
+    }
+
+    /// Waits until `output` has room for `PIPE_BUF` bytes or has failed, since no interrupt would end a write
+    /// that waits. False if one has ever arrived, and the reader then takes nothing for a second.
+    pub fn await_room(&self, output: impl AsFd) -> bool {
+        const GLANCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+        let has_room_within = |time| poll(&mut [PollFd::new(&output, PollFlags::OUT)], Some(time)) != Ok(0);
+        while !has_room_within(&GLANCE) {
+            if self.has_had_one() {
+                return has_room_within(&PATIENCE);
+            }
+        }
+        true
     }
 
     /// Whether an interrupt has ever arrived. It takes none.

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::sync::Arc;
 
 use pmuon::Interrupts;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::{PollFd, PollFlags, poll};
 
 use super::check_size_limit;
 use super::encode::Encode;
@@ -13,8 +13,6 @@ use super::features::{Header, Section};
 use crate::perfdata::format::{MAGIC, PIPE_HEADER_SIZE, kind};
 
 const MOST_BODY: usize = u16::MAX as usize - 23;
-/// After an interrupt, a reader that takes nothing for this long is given up.
-const PATIENCE: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 /// A pipe that has any room takes this much without waiting.
 const PIPE_BUF: usize = 4096;
 
@@ -95,10 +93,12 @@ impl PipeSink {
     }
 
     fn await_room(&self) -> io::Result<()> {
-        while poll(&mut [PollFd::new(&self.file, PollFlags::OUT)], Some(&PATIENCE)) == Ok(0) {
-            if self.interrupts.as_deref().is_some_and(Interrupts::has_had_one) {
+        match &self.interrupts {
+            Some(interrupts) if !interrupts.await_room(&self.file) => {
                 return Err(io::Error::new(ErrorKind::TimedOut, "its reader has stalled"));
             }
+            Some(_) => {}
+            None => _ = poll(&mut [PollFd::new(&self.file, PollFlags::OUT)], None),
         }
         Ok(())
     }
