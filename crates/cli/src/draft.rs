@@ -59,8 +59,9 @@ impl Draft {
 type Attributes = BTreeMap<Vec<u8>, Vec<u8>>;
 
 fn attributes_of(file: &File) -> Attributes {
+    const KERNELS_LIMIT: usize = 64 << 10;
     let fetch = |get: &dyn Fn(&mut [u8]) -> rustix::io::Result<usize>| {
-        let mut bytes = vec![0; get(&mut []).unwrap_or(0)];
+        let mut bytes = vec![0; KERNELS_LIMIT];
         let length = get(&mut bytes).unwrap_or(0);
         bytes.truncate(length);
         bytes
