@@ -47,7 +47,7 @@ pub struct Scene {
     version: u64,
     recent: [Cell<Recent>; RECENT],
     /// Without frame pointers most of a chain is junk, which falls in a few wide gaps.
-    gaps: [Cell<Recent>; 8],
+    gaps: [Cell<Recent>; RECENT],
     modules: Interner<Module>,
     names: Interner<String>,
     threads: HashMap<u32, Named>,
@@ -90,7 +90,7 @@ impl Scene {
             kernel_itself: None,
             version: 0,
             recent: std::array::from_fn(|_| Cell::default()),
-            gaps: Default::default(),
+            gaps: std::array::from_fn(|_| Cell::default()),
             modules: Interner::default(),
             names: Interner::default(),
             threads: HashMap::default(),
@@ -111,6 +111,9 @@ impl Scene {
         let cache = &self.recent[((address >> 21) as usize ^ pid as usize) % RECENT];
         let mut recent = cache.get();
         if !recent.covers((self.version, pid, mode), address) {
+            if self.gap_near(address).get().covers((self.version, pid, mode), address) {
+                return None;
+            }
             recent = self.look_up(pid, mode, address)?;
             cache.set(recent);
         }
@@ -130,11 +133,16 @@ impl Scene {
         self.kernel_itself == Some(id)
     }
 
+    /// Junk of the size of a pointer is told apart by where it points, and other junk by its size.
+    #[inline]
+    fn gap_near(&self, address: u64) -> &Cell<Recent> {
+        let size = address.leading_zeros() as usize;
+        let place = if (16..18).contains(&size) { (address >> 22 ^ address >> 30) as usize } else { size };
+        &self.gaps[place % RECENT]
+    }
+
     fn look_up(&self, pid: u32, mode: Mode, address: u64) -> Option<Recent> {
         let key = (self.version, pid, mode);
-        if self.gaps.iter().any(|gap| gap.get().covers(key, address)) {
-            return None;
-        }
         let space = match mode {
             Mode::User => self.processes.of(pid)?,
             Mode::Kernel => &self.kernel,
@@ -142,8 +150,7 @@ impl Scene {
         };
         let Some(mapping) = space.find(address) else {
             let gap = space.gap(address);
-            let newest = Recent { key, start: gap.start, end: gap.end, ..Recent::default() };
-            self.gaps.iter().fold(newest, |newer, gap| gap.replace(newer));
+            self.gap_near(address).set(Recent { key, start: gap.start, end: gap.end, ..Recent::default() });
             return None;
         };
         Some(Recent {
