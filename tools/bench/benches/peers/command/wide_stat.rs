@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use anyhow::{Result, ensure};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 use super::sleepers::Sleepers;
 use super::{process, timed};
@@ -23,8 +24,26 @@ pub fn add_rows(table: &mut Table) {
 }
 
 /// `flags` ends with the one that takes the ids.
+///
+/// The threads sleep on one CPU and the tools run on another, as is likely on a large machine. Left to chance,
+/// a run takes under half as long whenever they meet, since the kernel then needs no interrupts.
 fn attach(threads: usize, events: usize, flags: &str) -> Result<Figures<1>> {
-    let sleepers = Sleepers::start(threads)?;
+    let allowed = sched_getaffinity(None)?;
+    let cpus = Vec::from_iter((0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)));
+    let on = |cpu| {
+        let mut only = CpuSet::new();
+        only.set(cpu);
+        sched_setaffinity(None, &only)
+    };
+    on(cpus[0])?;
+    let sleepers = Sleepers::start(threads);
+    on(cpus[cpus.len() - 1])?;
+    let figures = sleepers.and_then(|sleepers| race(&sleepers, threads, events, flags));
+    sched_setaffinity(None, &allowed)?;
+    figures
+}
+
+fn race(sleepers: &Sleepers, threads: usize, events: usize, flags: &str) -> Result<Figures<1>> {
     TASK_CLOCK.require_on(pmuon::Target::Process(sleepers.pid()))?;
     let ids = if flags.ends_with("-t") { sleepers.tids()? } else { sleepers.pid().to_string() };
     let list = event::list(&FOUR_SOFTWARE.repeat(50)[..events]);
