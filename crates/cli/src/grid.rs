@@ -7,35 +7,68 @@ use crate::text::{FAINT, Palette};
 /// A longer cell pushes the rest of its own row along, and no other.
 pub const WIDEST_COLUMN: usize = 60;
 
-/// `cells` has the titles, and then each row. The titles are written only with a palette for them.
-pub fn write(out: &mut String, cells: &[String], figures: usize, labels: usize, headings: Option<Palette>) {
-    let mut widths = vec![0; figures + labels];
-    for line in cells.chunks(widths.len()) {
-        for (width, cell) in widths.iter_mut().zip(line) {
-            *width = cell.chars().count().min(WIDEST_COLUMN).max(*width);
+/// The titles, and then each row. The cells share one string, since there may be millions.
+pub struct Grid {
+    text: String,
+    /// Where each cell starts in `text`, and then where the last one ends.
+    bounds: Vec<usize>,
+    widths: Vec<usize>,
+    /// The column of the next cell.
+    column: usize,
+    figures: usize,
+}
+
+impl Grid {
+    /// It takes the titles of the columns.
+    pub fn new(figures: &[&str], labels: &[&str]) -> Self {
+        let widths = vec![0; figures.len() + labels.len()];
+        let mut grid =
+            Self { text: String::new(), bounds: vec![0], widths, column: 0, figures: figures.len() };
+        grid.extend(figures.iter().chain(labels));
+        grid
+    }
+
+    pub fn push(&mut self, cell: &str) {
+        let width = &mut self.widths[self.column];
+        if cell.len() > *width {
+            *width = cell.chars().count().clamp(*width, WIDEST_COLUMN);
+        }
+        self.column = (self.column + 1) % self.widths.len();
+        self.text.push_str(cell);
+        self.bounds.push(self.text.len());
+    }
+
+    /// The titles are written only with a palette for them.
+    pub fn write(&self, out: &mut String, headings: Option<Palette>) {
+        let blanks = " ".repeat(WIDEST_COLUMN);
+        if let Some(palette) = headings {
+            let mut titles = String::new();
+            self.write_row(&mut titles, 0, &blanks);
+            let _ = writeln!(out, "{}", palette.paint(FAINT, titles));
+        }
+        for row in 1..(self.bounds.len() - 1) / self.widths.len() {
+            self.write_row(out, row, &blanks);
+            out.push('\n');
         }
     }
-    let append = |out: &mut String, line: &[String]| {
-        for (index, (cell, width)) in line.iter().zip(&widths).enumerate() {
-            let padding = std::iter::repeat_n(' ', width.saturating_sub(cell.chars().count()));
-            out.push_str("  ");
-            if index < figures {
-                out.extend(padding);
-                out.push_str(cell);
+
+    fn write_row(&self, out: &mut String, row: usize, blanks: &str) {
+        let bounds = self.bounds[row * self.widths.len()..].windows(2);
+        for (column, (bounds, width)) in bounds.zip(&self.widths).enumerate() {
+            let cell = &self.text[bounds[0]..bounds[1]];
+            let letters = if cell.is_ascii() { cell.len() } else { cell.chars().count() };
+            let padding = &blanks[..width.saturating_sub(letters)];
+            out.extend(if column < self.figures {
+                ["  ", padding, cell]
             } else {
-                out.push_str(cell);
-                out.extend(padding.filter(|_| index + 1 < line.len()));
-            }
+                ["  ", cell, if column + 1 < self.widths.len() { padding } else { "" }]
+            });
         }
-    };
-    let (titles, rows) = cells.split_at(widths.len());
-    if let Some(palette) = headings {
-        let mut line = String::new();
-        append(&mut line, titles);
-        let _ = writeln!(out, "{}", palette.paint(FAINT, line));
     }
-    for line in rows.chunks(widths.len()) {
-        append(out, line);
-        out.push('\n');
+}
+
+impl<S: AsRef<str>> Extend<S> for Grid {
+    fn extend<I: IntoIterator<Item = S>>(&mut self, cells: I) {
+        cells.into_iter().for_each(|cell| self.push(cell.as_ref()));
     }
 }

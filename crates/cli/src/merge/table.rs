@@ -7,7 +7,7 @@ use pmuon::table::with_commas;
 
 use super::roll::Roll;
 use super::summary::Summary;
-use crate::grid;
+use crate::grid::Grid;
 use crate::stat::Amount;
 use crate::text::{Palette, STRONG, printable};
 
@@ -57,10 +57,10 @@ impl Table<'_> {
             Lead::Overall(_) => &["Overall"],
         };
         let figures = [lead, &["Min", "rank", "Mean", "Max", "rank", "Imbalance"]].concat();
-        let mut cells = Vec::from_iter(figures.iter().chain(&self.labels).map(|&title| title.to_owned()));
+        let mut cells = Grid::new(&figures, &self.labels);
         for line in &self.lines {
             line.figures(&mut cells);
-            cells.extend(line.labels.iter().map(|label| printable(label).into_owned()));
+            cells.extend(line.labels.iter().map(|label| printable(label)));
             for own in &line.summary.per_rank {
                 let mut row = vec![String::new(); figures.len() + self.labels.len() - 1];
                 row[lead.len() - 1] = match own.value {
@@ -76,12 +76,12 @@ impl Table<'_> {
                 )]));
             }
         }
-        grid::write(out, &cells, figures.len(), self.labels.len(), Some(palette));
+        cells.write(out, Some(palette));
     }
 }
 
 impl Line<'_> {
-    fn figures(&self, cells: &mut Vec<String>) {
+    fn figures(&self, cells: &mut Grid) {
         let summary = self.summary;
         let number = |value: Option<Amount>| value.map(|value| self.number(value, summary.is_estimate));
         let rank = |rank: Option<u32>| rank.map(|rank| rank.to_string());
@@ -89,7 +89,7 @@ impl Line<'_> {
         let lead = match self.lead {
             Lead::Sum => sum(),
             Lead::ShareAndSum(share) => {
-                cells.push(share.map(|share| format!("{:.2}%", 100.0 * share)).unwrap_or_default());
+                cells.push(&share.map(|share| format!("{:.2}%", 100.0 * share)).unwrap_or_default());
                 sum()
             }
             Lead::Overall(overall) => number(overall.map(Amount::Real)),

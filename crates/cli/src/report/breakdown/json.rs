@@ -49,7 +49,7 @@ fn put(out: &mut dyn Write, value: &Value) -> io::Result<()> {
 
 fn object(event: Option<&str>, sheet: &Sheet, row: &Row, namer: &mut Namer) -> Value {
     let mut object = event.map_or(json!({}), |event| json!({ "event": event }));
-    for (column, figure) in sheet.figures.iter().zip(&row.figures) {
+    for (column, figure) in sheet.figures.iter().zip(&*row.figures) {
         object[column.field] = match *figure {
             Figure::Count(count) => count.into(),
             Figure::Share(number) | Figure::Mean(number) => number.into(),

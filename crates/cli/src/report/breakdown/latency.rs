@@ -39,11 +39,12 @@ pub fn distribution(latencies: &[(u64, u64)], samples: u64) -> Sheet {
         let (least, count) = (1 << bucket[0].0.ilog2(), bucket.iter().map(|&(_, count)| count).sum());
         seen += count;
         sheet.rows.push(Row {
-            figures: vec![
+            figures: [
                 Figure::Share(ratio(count, samples)),
                 Figure::Count(Some(count)),
                 Figure::Share(ratio(seen, samples)),
-            ],
+            ]
+            .into(),
             labels: vec![Label::Range(least, least | (least - 1))],
         });
     }

@@ -11,8 +11,10 @@ mod sharing;
 mod text;
 
 use std::ops::AddAssign;
+use std::rc::Rc;
 
-use foldhash::{HashMap, HashMapExt};
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 use pmuon::table::{counted, gather};
 use pmuon_profile::aggregate::Namer;
 use serde_json::Value;
@@ -62,7 +64,8 @@ const fn column(heading: &'static str, field: &'static str) -> Column {
 }
 
 struct Row {
-    figures: Vec<Figure>,
+    /// Most rows of a long table share those of the row above.
+    figures: Rc<[Figure]>,
     labels: Vec<Label>,
 }
 
@@ -87,14 +90,10 @@ pub struct Limits {
 
 /// Adds up the sums that have the same labels. They keep their order, in which addresses mostly rise.
 fn group<S: AddAssign + Default>(sums: impl Iterator<Item = (Vec<Label>, S)>) -> Vec<(Vec<Label>, S)> {
-    let (mut places, mut groups) = (HashMap::with_capacity(sums.size_hint().0), Vec::new());
-    for (labels, sum) in sums {
-        let place = *places.entry(labels).or_insert(groups.len());
-        groups.resize_with(places.len(), <(Vec<Label>, S)>::default);
-        groups[place].1 += sum;
-    }
-    places.into_iter().for_each(|(labels, place)| groups[place].0 = labels);
-    groups
+    let mut groups =
+        IndexMap::<_, S, _>::with_capacity_and_hasher(sums.size_hint().0, RandomState::default());
+    sums.for_each(|(labels, sum)| *groups.entry(labels).or_default() += sum);
+    groups.into_iter().collect()
 }
 
 impl Sheet {
@@ -123,9 +122,14 @@ impl Sheet {
         }
         // The stable sort only merges what is in order already.
         ranks.sort_by(order);
+        let mut above: Rc<[Figure]> = Rc::default();
         let row = |(_, place): (_, usize)| {
             let (labels, sum) = &mut groups[place];
-            Row { figures: figures(sum), labels: std::mem::take(labels) }
+            let own = figures(sum);
+            if own != *above {
+                above = own.into();
+            }
+            Row { figures: Rc::clone(&above), labels: std::mem::take(labels) }
         };
         self.rows = ranks.into_iter().map(row).collect();
         self

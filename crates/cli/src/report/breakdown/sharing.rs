@@ -121,7 +121,7 @@ pub fn section(sums: &AccessSums, labeller: &mut Labeller<'_>, limits: Limits) -
             line.touches.iter().min_by_key(|touch| touch.address & within_line).expect("it was touched");
         let threads = HashSet::from_iter(line.touches.iter().map(|touch| context(touch).tid));
         summary.rows.push(Row {
-            figures: figures(&[id, threads.len() as u64], traffic),
+            figures: figures(&[id, threads.len() as u64], traffic).into(),
             labels: vec![
                 Label::Address(Some(first.address & !within_line)),
                 labeller.common(Key::Process, context(first), first.spot),
@@ -146,7 +146,7 @@ pub fn section(sums: &AccessSums, labeller: &mut Labeller<'_>, limits: Limits) -
             let Label::Number(Some(offset)) = labels.remove(0) else {
                 unreachable!("the offset comes first")
             };
-            details.rows.push(Row { figures: figures(&[id, offset], traffic), labels });
+            details.rows.push(Row { figures: figures(&[id, offset], traffic).into(), labels });
         }
     }
     Section { event: None, headline, facts: Vec::new(), sheets: vec![summary, details] }

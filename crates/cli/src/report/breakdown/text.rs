@@ -1,13 +1,14 @@
 //! A breakdown as tables for people.
 
 use std::fmt::Write;
+use std::rc::Rc;
 
 use pmuon::table::with_commas;
 use pmuon_profile::aggregate::Namer;
 
 use super::label::MISSING;
-use super::{Breakdown, Figure, Sheet, counted};
-use crate::grid;
+use super::{Breakdown, Column, Figure, Sheet, counted};
+use crate::grid::Grid;
 use crate::text::{FAINT, Palette, STRONG, printable};
 
 /// Without headings, it is the rows alone.
@@ -35,26 +36,21 @@ pub fn write(breakdown: &mut Breakdown, palette: Palette, has_headings: bool) ->
 }
 
 fn write_sheet(out: &mut String, sheet: &Sheet, namer: &mut Namer, headings: Option<Palette>) {
-    let shown = |columns: &[super::Column]| {
+    let shown = |columns: &[Column]| {
         Vec::from_iter((0..columns.len()).filter(|&index| !columns[index].heading.is_empty()))
     };
     let (figures, labels) = (shown(&sheet.figures), shown(&sheet.labels));
-    let titles = figures.iter().map(|&at| sheet.figures[at]).chain(labels.iter().map(|&at| sheet.labels[at]));
-    let mut cells = Vec::from_iter(titles.map(|column| column.heading.to_owned()));
-    let (width, mut above) = (cells.len(), None);
-    cells.reserve(width * sheet.rows.len());
-    for row in &sheet.rows {
-        // Most rows of a long table have the figures of the one above, and copying is quicker than rounding.
-        match above.replace(&row.figures) == Some(&row.figures) {
-            true => cells.extend_from_within(cells.len() - width..cells.len() - labels.len()),
-            false => cells.extend(figures.iter().map(|&at| figure(row.figures[at]))),
+    let titles =
+        |columns: &[Column], shown: &[usize]| Vec::from_iter(shown.iter().map(|&at| columns[at].heading));
+    let mut grid = Grid::new(&titles(&sheet.figures, &figures), &titles(&sheet.labels, &labels));
+    for alike in sheet.rows.chunk_by(|above, row| Rc::ptr_eq(&above.figures, &row.figures)) {
+        let cells = Vec::from_iter(figures.iter().map(|&at| figure(alike[0].figures[at])));
+        for row in alike {
+            grid.extend(&cells);
+            labels.iter().for_each(|&at| grid.push(&printable(&row.labels[at].text(namer))));
         }
-        cells.extend(labels.iter().map(|&at| {
-            let text = row.labels[at].text(namer);
-            if let std::borrow::Cow::Owned(spelled_out) = printable(&text) { spelled_out } else { text }
-        }));
     }
-    grid::write(out, &cells, figures.len(), labels.len(), headings);
+    grid.write(out, headings);
     if let (Some(palette), 1..) = (headings, sheet.left_out) {
         let more = counted(sheet.left_out as u64, "more row", "more rows");
         let _ =
