@@ -8,6 +8,7 @@ use anyhow::Result;
 pub enum Tool {
     Pmuon,
     Perf,
+    Samply,
     Papi,
     PerfEvent2,
     Libpfm,
@@ -15,14 +16,15 @@ pub enum Tool {
 }
 
 impl Tool {
-    pub const ALL: [Self; 6] =
-        [Self::Pmuon, Self::Perf, Self::Papi, Self::PerfEvent2, Self::Libpfm, Self::Floor];
-    pub const PEERS: [Self; 4] = [Self::Perf, Self::Papi, Self::PerfEvent2, Self::Libpfm];
+    pub const ALL: [Self; 7] =
+        [Self::Pmuon, Self::Perf, Self::Samply, Self::Papi, Self::PerfEvent2, Self::Libpfm, Self::Floor];
+    pub const PEERS: [Self; 5] = [Self::Perf, Self::Samply, Self::Papi, Self::PerfEvent2, Self::Libpfm];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Pmuon => "pmuon",
             Self::Perf => "perf",
+            Self::Samply => "samply",
             Self::Papi => "PAPI",
             Self::PerfEvent2 => "perf-event2",
             Self::Libpfm => "libpfm4",

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use crate::rounds::{Figures, Skipped, Tool};
 
-const WIDTHS: [usize; 12] = [44, 6, 7, 7, 7, 11, 7, 7, 7, 8, 18, 6];
+const WIDTHS: [usize; 13] = [44, 6, 7, 7, 7, 7, 11, 7, 7, 7, 8, 18, 6];
 
 #[derive(Clone, Copy)]
 pub enum Target {

@@ -87,14 +87,19 @@ impl Recording {
         Ok([run.wall_ms, run.output.lines().last().unwrap_or_default().parse::<f64>()? / 1024.0])
     }
 
-    fn race(&self, rounds: usize, own: &str, perfs: &str) -> Figures<2> {
-        let tools: &[Tool] = if perfs.is_empty() { &[Tool::Pmuon] } else { &[Tool::Pmuon, Tool::Perf] };
+    fn race(&self, rounds: usize, own: &str, peers: &str) -> Figures<2> {
+        let tools: &[Tool] = match peers {
+            "" => &[Tool::Pmuon],
+            SAMPLYS_IMPORT => &[Tool::Pmuon, Tool::Samply],
+            _ => &[Tool::Pmuon, Tool::Perf],
+        };
         interleave(rounds, tools, |tool| match tool {
             Tool::Pmuon => self.measure(&format!("\"$PMUON_BIN\" {own}")),
-            _ if perfs == PERFS_FLAME_GRAPH => {
-                process::find("inferno-flamegraph").and_then(|_| self.measure(perfs))
+            Tool::Samply => process::find("samply").and_then(|_| self.measure(peers)),
+            _ if peers == PERFS_FLAME_GRAPH => {
+                process::find("inferno-flamegraph").and_then(|_| self.measure(peers))
             }
-            _ => self.measure(perfs),
+            _ => self.measure(peers),
         })
     }
 }
@@ -104,48 +109,50 @@ impl Recording {
 pub struct Job<'a> {
     pub name: &'a str,
     pub own: &'a str,
-    /// Nothing, if perf has no such output or would take minutes.
-    pub perfs: &'a str,
+    /// The peer's command. Nothing, if perf has no such output or would take minutes.
+    pub peers: &'a str,
     pub rounds: usize,
     pub targets: [&'a [Target]; 2],
 }
 
 /// It shows no inlined functions.
 pub const PERFS_FLAME_GRAPH: &str = "perf script | inferno-collapse-perf | inferno-flamegraph";
+/// It names no functions, and leaves the drawing to a browser.
+const SAMPLYS_IMPORT: &str = "HOME=$PWD samply import --save-only -o /dev/stdout perf.data";
 
 pub const ON_FRAME_POINTERS: [Job<'_>; 5] = [
     Job {
         name: "`report`, flat",
         own: "report",
-        perfs: "perf report --stdio --no-children -g none --sort dso,sym",
+        peers: "perf report --stdio --no-children -g none --sort dso,sym",
         rounds: 5,
         targets: [&[Target::Lead(4.0)], &[]],
     },
     Job {
         name: "`report`, call graph",
         own: "report --children -g",
-        perfs: "perf report --stdio --children --sort dso,sym",
+        peers: "perf report --stdio --children --sort dso,sym",
         rounds: 2,
         targets: [&[Target::Lead(25.0)], &[Target::Lead(10.0)]],
     },
     Job {
         name: "`report`, flame graph",
         own: "report --format svg --no-inline",
-        perfs: PERFS_FLAME_GRAPH,
+        peers: PERFS_FLAME_GRAPH,
         rounds: 2,
         targets: [&[Target::Lead(15.0)], &[]],
     },
     Job {
         name: "`report`, flame graph, inlines",
         own: "report --format svg",
-        perfs: PERFS_FLAME_GRAPH,
+        peers: PERFS_FLAME_GRAPH,
         rounds: 1,
         targets: [&[Target::Lead(15.0)], &[]],
     },
     Job {
         name: "`script`",
         own: "script",
-        perfs: "perf script",
+        peers: "perf script",
         rounds: 2,
         targets: [&[Target::Lead(1.6)], &[]],
     },
@@ -155,25 +162,34 @@ pub const ON_FRAME_POINTERS: [Job<'_>; 5] = [
 const ON_STACK_COPIES: [Job<'_>; 1] = [Job {
     name: "`report`, DWARF file",
     own: "report --children -g --no-inline",
-    perfs: "perf report --stdio --children --sort dso,sym --no-inline",
+    peers: "perf report --stdio --children --sort dso,sym --no-inline",
     rounds: 2,
     targets: [&[Target::Lead(5.0)], &[]],
 }];
 
 /// Both sides print every row.
 const fn on_branches(name: &'static str) -> [Job<'static>; 1] {
-    let (own, perfs) = ("report -b --percent-limit 0", "perf report -b --stdio --no-children -g none");
-    [Job { name, own, perfs, rounds: 5, targets: [&[Target::Lead(4.0)], &[]] }]
+    let (own, peers) = ("report -b --percent-limit 0", "perf report -b --stdio --no-children -g none");
+    [Job { name, own, peers, rounds: 5, targets: [&[Target::Lead(4.0)], &[]] }]
 }
 
 /// Each side's usual view. `perf mem report` runs this command.
 const fn on_addresses(name: &'static str) -> [Job<'static>; 1] {
-    let (own, perfs) = ("report --mem", "perf report --mem-mode --stdio");
-    [Job { name, own, perfs, rounds: 5, targets: [&[Target::Lead(4.0)], &[]] }]
+    let (own, peers) = ("report --mem", "perf report --mem-mode --stdio");
+    [Job { name, own, peers, rounds: 5, targets: [&[Target::Lead(4.0)], &[]] }]
 }
 
 pub fn add_rows(table: &mut Table) {
-    add_jobs(table, &ON_FRAME_POINTERS, || Recording::make("-e cpu-clock -g -F 20000 -m 2048", PROGRAMS, 11));
+    let beside_samply = Job {
+        name: "`report`, flame graph, beside samply",
+        own: "report --format svg",
+        peers: SAMPLYS_IMPORT,
+        rounds: 2,
+        targets: [&[Target::Lead(5.0)], &[]],
+    };
+    add_jobs(table, &[&ON_FRAME_POINTERS[..], &[beside_samply]].concat(), || {
+        Recording::make("-e cpu-clock -g -F 20000 -m 2048", PROGRAMS, 11)
+    });
     add_jobs(table, &ON_STACK_COPIES, || {
         Recording::make("-e cpu-clock --call-graph dwarf -F 1000 -m 2048", PROGRAMS, 5)
     });
@@ -188,7 +204,7 @@ pub fn add_rows(table: &mut Table) {
     let by_address = Job {
         name: "`report --mem`, by address",
         own: "report --mem --sort sym,address",
-        perfs: "perf report --mem-mode --stdio --sort sym,symbol_daddr",
+        peers: "perf report --mem-mode --stdio --sort sym,symbol_daddr",
         rounds: 2,
         ..usual
     };
@@ -215,13 +231,13 @@ pub fn add_jobs(table: &mut Table, jobs: &[Job<'_>], make: impl Fn() -> Result<R
             if error.is::<Skipped>() { Skipped::because(error) } else { anyhow::anyhow!("{error:#}") }
         })
     };
-    for Job { name, own, perfs, rounds, targets } in jobs {
+    for Job { name, own, peers, rounds, targets } in jobs {
         let [memory, samples] = ["peak memory", "samples"].map(|what| format!("{name}, {what}"));
         let lines = [
             Line { name, unit: "ms", targets: targets[0] },
             Line { name: &memory, unit: "MiB", targets: targets[1] },
         ];
-        table.add(lines, || Ok(recording()?.race(*rounds, own, perfs)));
+        table.add(lines, || Ok(recording()?.race(*rounds, own, peers)));
         if *name == jobs[0].name {
             table.add([Line { name: &samples, unit: "", targets: &[] }], || {
                 Ok(vec![(Tool::Pmuon, Ok([recording()?.samples]))])

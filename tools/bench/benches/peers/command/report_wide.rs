@@ -38,10 +38,10 @@ pub fn add_rows(table: &mut Table) {
         process::find("java").and_then(|_| Recording::make(&sampling(10_000), JAVA, 0))
     });
 
-    let alone = |name, own| Job { name, own, perfs: "", ..flat };
+    let alone = |name, own| Job { name, own, peers: "", ..flat };
     let on_many = [
         flat,
-        Job { perfs: "", ..graph },
+        Job { peers: "", ..graph },
         alone("`report`, folded", "report --format folded"),
         alone("`report`, HTML", "report --format html"),
         alone("`report`, pprof", "report --format pprof"),

@@ -91,6 +91,6 @@ fn race<const N: usize, Own: Contender<N>>(
         Tool::PerfEvent2 if has_user_reads => sample::<N, perf_event2::ByPage>(job, events),
         Tool::PerfEvent2 => sample::<N, perf_event2::BySystemCall>(job, events),
         Tool::Floor => sample::<N, Floor<N>>(job, events),
-        Tool::Perf | Tool::Libpfm => unreachable!("neither reads counters for a program"),
+        Tool::Perf | Tool::Samply | Tool::Libpfm => unreachable!("none of them reads counters for a program"),
     }))
 }
