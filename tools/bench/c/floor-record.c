@@ -18,16 +18,18 @@
 
 #include "event.h"
 
-enum { MAX_CPUS = 1024, RING = 8 << 20, SMALL_RING = 512 << 10, STACK_COPY = 8192, KEPT = 64 };
+enum { MAX_CPUS = 1024, RING = 8 << 20, SMALL_RING = 512 << 10, STACK_COPY = 8192, KEPT = 64, WRITE_SIZE = 256 << 10 };
 
 static struct perf_event_mmap_page *rings[MAX_CPUS];
 static struct pollfd waits[MAX_CPUS + 1];
 static char kept[RING / STACK_COPY * KEPT];
 
+/* Writes of several MiB cost a virtual machine more for each byte. */
 static void put(int file, const char *bytes, size_t size)
 {
-    if (size && write(file, bytes, size) != (ssize_t)size)
-        err(1, "write");
+    for (ssize_t written; size; bytes += written, size -= written)
+        if ((written = write(file, bytes, size < WRITE_SIZE ? size : WRITE_SIZE)) <= 0)
+            err(1, "write");
 }
 
 static void drain(struct perf_event_mmap_page *ring, int file, int has_copies)
