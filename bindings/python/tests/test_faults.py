@@ -80,7 +80,7 @@ def test_descriptors_and_memory_stay_flat(way):
         return len(os.listdir("/proc/self/fd")), resident
 
     WAYS[way]()
-    (descriptors, resident), end, done = held(), time.monotonic() + 60, 0
+    (descriptors, resident), end, done = held(), time.monotonic() + 300, 0
     while done < attempts(10 if way == "run" else 200, 1_000_000) and time.monotonic() < end:
         WAYS[way]()
         done += 1

@@ -112,7 +112,7 @@ static void flat(void)
             OK(ways[way]());
         int descriptors = open_descriptors(), mapped = mappings(), done = 0;
         size_t bytes = mallinfo2().uordblks;
-        for (time_t start = time(NULL); done < attempts && time(NULL) < start + 60; done++)
+        for (time_t start = time(NULL); done < attempts && time(NULL) < start + 300; done++)
             OK(ways[way]());
         long growth = (long)(mallinfo2().uordblks - bytes);
         printf("way %d: %d times, %ld bytes more\n", way, done, growth);
