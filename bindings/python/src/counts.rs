@@ -148,11 +148,9 @@ impl Counts {
         {
             return Ok(Some(Line::of(row)));
         }
-        // Case tells some modifiers apart, such as `h` and `H`.
         let lines = self.keyed_lines()?;
-        let exact = lines.iter().find(|(key, _)| *key == name);
-        let found = exact.or_else(|| lines.iter().find(|(key, _)| key.eq_ignore_ascii_case(&name)));
-        Ok(found.map(|&(_, line)| line))
+        let found = pmuon::events::position_of_name(&name, lines.iter().map(|(key, _)| &key[..]));
+        Ok(found.map(|position| lines[position].1))
     }
 
     fn to_dict<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {

@@ -165,8 +165,9 @@ impl Control {
         loop {
             let line = take_command(&mut self.unread.borrow_mut())?;
             let (verb, rest) = line.split_once(char::is_whitespace).unwrap_or((&line, ""));
-            let is_named = |event: &String| event.eq_ignore_ascii_case(rest.trim());
-            let is_for_all = rest.is_empty() || events.iter().all(is_named);
+            let named = pmuon::events::position_of_name(rest.trim(), events.iter().map(String::as_str));
+            let is_for_all = rest.is_empty()
+                || named.is_some_and(|named| events.iter().all(|event| *event == events[named]));
             let verb = verb.to_ascii_lowercase();
             match &verb[..] {
                 "" => continue,
@@ -175,7 +176,7 @@ impl Control {
                 "stop" => return Some(Order::Stop),
                 "ping" => {}
                 "evlist" => events.iter().for_each(|event| say(&format!("{}\n", printable(event)))),
-                "enable" | "disable" => match events.iter().position(is_named) {
+                "enable" | "disable" => match named {
                     Some(event) if by_name => return Some(Order::SwitchEvent(event, verb == "enable")),
                     Some(_) => ignore(&line, "with these flags the events start and stop together"),
                     None => ignore(&line, "no event has that name; `evlist` prints theirs"),

@@ -48,4 +48,4 @@ pub use registers::Register;
 pub use sampling::BranchFilter;
 #[doc(hidden)]
 pub use suggest::nearest;
-pub use syntax::{written_events, written_groups};
+pub use syntax::{position_of_name, written_events, written_groups};

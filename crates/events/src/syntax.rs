@@ -65,6 +65,13 @@ pub fn written_events(list: &str) -> Result<Vec<(&str, String)>, Error> {
     Ok(members)
 }
 
+/// Which of the `known` names of events is meant by `name`, in any letter case. One in the same case
+/// comes first, since case tells some modifiers apart, such as `h` and `H`.
+pub fn position_of_name<'a>(name: &str, mut known: impl Iterator<Item = &'a str> + Clone) -> Option<usize> {
+    let exact = known.clone().position(|known| known == name);
+    exact.or_else(|| known.position(|known| known.eq_ignore_ascii_case(name)))
+}
+
 pub(crate) fn parse_list(list: &str) -> Result<Vec<GroupSpec<'_>>, Error> {
     if list.len() > MAX_LIST_BYTES {
         return Err(Error::new(

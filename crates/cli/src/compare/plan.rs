@@ -76,7 +76,8 @@ impl Plan {
         }
         let mut plan = Self::of(&request, takes_defaults, machine)?;
         for (name, _) in &gates {
-            if !plan.quantities.iter().any(|quantity| quantity.answers_to(name)) {
+            let names = plan.names();
+            if !plan.quantities.iter().any(|quantity| quantity.answers_to(name, &names)) {
                 match events_of(name, machine) {
                     Ok(_) => request.events.push(name.to_string()),
                     Err(_) if metric::select(name, machine).is_ok() => request.metrics.push(name.to_string()),
@@ -86,7 +87,8 @@ impl Plan {
             }
         }
         for (name, gate) in gates {
-            let gated = plan.quantities.iter_mut().filter(|quantity| quantity.answers_to(name));
+            let names = plan.names();
+            let gated = plan.quantities.iter_mut().filter(|quantity| quantity.answers_to(name, &names));
             if gated.map(|quantity| quantity.gates.push(gate)).count() == 0 {
                 let name = printable(name);
                 return Err(Failure::Usage(format!(
@@ -99,6 +101,10 @@ impl Plan {
         }
         plan.split_into_passes(machine)?;
         Ok(plan)
+    }
+
+    fn names(&self) -> Vec<String> {
+        self.quantities.iter().map(|quantity| quantity.name.clone()).collect()
     }
 
     /// The rows, with no counters yet.
@@ -126,7 +132,12 @@ impl Plan {
             quantity(PEAK_MEMORY, "B", Source::PeakMemory, batch),
         ];
         for (position, event) in events.iter().enumerate() {
-            if !quantities.iter().any(|known| known.name.eq_ignore_ascii_case(&event.name)) {
+            // Case tells some modifiers apart.
+            let is_twin = |known: &Quantity| {
+                known.name.eq_ignore_ascii_case(&event.name)
+                    && !matches!(known.source, Source::Event(other) if events[other].modifiers != event.modifiers)
+            };
+            if !quantities.iter().any(is_twin) {
                 let unit = if event.is_clock() { "ns" } else { &event.unit };
                 quantities.push(quantity(&event.name, unit, Source::Event(position), event.scale));
             }
@@ -180,10 +191,12 @@ impl Quantity {
         !self.is_named && self.gates.is_empty()
     }
 
-    fn answers_to(&self, name: &str) -> bool {
+    /// `all` are the names of the plan's quantities.
+    fn answers_to(&self, name: &str, all: &[String]) -> bool {
         match self.source {
             Source::WallTime | Source::PeakMemory => own_row(name) == Some(&self.name),
-            Source::Event(_) => self.name.eq_ignore_ascii_case(name),
+            Source::Event(_) => pmuon::events::position_of_name(name, all.iter().map(String::as_str))
+                .is_some_and(|position| all[position] == self.name),
             // On a hybrid CPU, a metric's name alone stands for its row on each type of core.
             Source::Metric(_) => [Some(&self.name[..]), self.name.split(" on ").next()]
                 .into_iter()

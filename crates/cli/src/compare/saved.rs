@@ -96,7 +96,7 @@ impl Saved {
 
 impl SavedCommand {
     pub fn row(&self, name: &str) -> Option<&Figures> {
-        self.rows.iter().find(|row| row.event.eq_ignore_ascii_case(name))
+        self.rows.get(pmuon::events::position_of_name(name, self.rows.iter().map(|row| &row.event[..]))?)
     }
 
     fn check_gated_rows(&self, plan: &Plan) -> Result<(), String> {

@@ -246,15 +246,20 @@ fn built_in_slot(event: &Event) -> Option<Slot> {
 }
 
 fn find_column(columns: &[Column], counts: &Counts, name: &str) -> pmuon::Result<usize> {
-    let is_it = |known: &str| known.eq_ignore_ascii_case(name.trim());
-    let is_named = |column: &Column| {
-        let event = |index| counts.rows().nth(index).map(|row| row.event());
-        is_it(&column.name)
-            || is_it(&column.heading(false))
-            || matches!(column.source, Source::Event(index)
-                if event(index).is_some_and(|event| is_it(&event.name) || is_it(&event.canonical_name())))
-    };
-    columns.iter().position(is_named).or(is_it("cpu").then_some(0)).ok_or_else(|| Error::BadSetting {
+    let mut known = Vec::new();
+    for (position, column) in columns.iter().enumerate() {
+        known.extend(
+            [column.name.to_string(), column.heading(false).to_string()].map(|name| (position, name)),
+        );
+        if let Source::Event(index) = column.source
+            && let Some(event) = counts.rows().nth(index).map(|row| row.event())
+        {
+            known.extend([event.name.clone(), event.canonical_name()].map(|name| (position, name)));
+        }
+    }
+    known.push((0, "cpu".into()));
+    let found = pmuon::events::position_of_name(name.trim(), known.iter().map(|(_, name)| &name[..]));
+    found.map(|found| known[found].0).ok_or_else(|| Error::BadSetting {
         problem: format!("there is no column `{}` to sort by", name.escape_debug()).into(),
         fix: format!(
             "add it with -e or -M, or choose among {}",

@@ -47,10 +47,10 @@ impl Counts {
         self.layout.events.iter().map(|event| Row::whole(self, event))
     }
 
-    /// The first event that was written as `name`, in any letter case.
+    /// The first event that was written as `name`, or else so in another letter case.
     pub fn row(&self, name: &str) -> Option<Row<'_>> {
-        let event = self.layout.events.iter().find(|event| event.event.name.eq_ignore_ascii_case(name))?;
-        Some(Row::whole(self, event))
+        let names = self.layout.events.iter().map(|event| &event.event.name[..]);
+        Some(Row::whole(self, &self.layout.events[pmuon_events::position_of_name(name, names)?]))
     }
 
     /// The value of the event `name`. `None` if it is not in the list, or has no count.

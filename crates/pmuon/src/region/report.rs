@@ -105,9 +105,10 @@ impl Report {
         find(&self.totals, &[name])
     }
 
-    /// The position in each row's counts of the event that was written as `name`, in any letter case.
+    /// The position in each row's counts of the event that was written as `name`, or else so in another
+    /// letter case.
     pub fn event(&self, name: &str) -> Option<usize> {
-        self.events.iter().position(|column| column.name.eq_ignore_ascii_case(name))
+        pmuon_events::position_of_name(name, self.events.iter().map(|column| &column.name[..]))
     }
 }
 

@@ -161,6 +161,17 @@ fn groups_pinned_and_exclusive_events_count_the_same() {
 }
 
 #[test]
+fn a_row_in_the_same_case_is_found_first() {
+    require!(Counting);
+    let ((), counts) = pmuon::measure("faults:up,faults:uP", || ()).unwrap();
+    let found = |name| counts.row(name).unwrap().name();
+    assert_eq!(
+        [found("faults:uP"), found("faults:up"), found("FAULTS:up")],
+        ["faults:uP", "faults:up", "faults:up"]
+    );
+}
+
+#[test]
 fn the_members_of_a_group_are_read_at_one_moment() {
     require!(Counting);
     let running = Script::new("ready repeat 100000 ( touch 100 )").start();

@@ -80,3 +80,11 @@ fn an_interrupt_gives_the_rounds_that_were_whole() {
     assert_eq!(column(&document(&outcome), "wall-time", "runs"), json!([2, 2]));
     assert_eq!(document(&outcome)["stopped"], "interrupted");
 }
+
+#[test]
+fn events_that_differ_in_the_case_of_a_modifier_each_get_a_row() {
+    pmuon_testkit::require!(Counting);
+    let outcome = compare("-e faults:up,faults:uP,FAULTS:uP -w 0 -r 2", &["true"]).run();
+    let shows = |name| outcome.stdout.contains(name);
+    assert!(shows("faults:up") && shows("faults:uP") && !shows("FAULTS"), "{outcome:?}");
+}
