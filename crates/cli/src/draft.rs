@@ -7,7 +7,8 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, CWD, fgetxattr, flistxattr, linkat};
+use rustix::fs::{AtFlags, CWD, FallocateFlags, fallocate, fgetxattr, flistxattr, linkat};
+use rustix::io::Errno;
 
 /// Where a draft is bound. The draft has no name until then, so no kill can leave it behind.
 pub struct Draft {
@@ -34,8 +35,19 @@ impl Draft {
             return Ok(());
         }
         // The place is a mount point or another user's, or has an ACL, or the file system cannot name a draft.
+        let mut place = File::options().write(true).create(true).truncate(false).open(&self.path)?;
+        let (length, older_length) = (file.metadata()?.len(), place.metadata()?.len());
+        // The older result goes only once the new one is known to fit.
+        if let Err(errno @ (Errno::NOSPC | Errno::DQUOT)) =
+            fallocate(&place, FallocateFlags::KEEP_SIZE, 0, length)
+        {
+            // This gives back any room that was taken.
+            place.set_len(older_length)?;
+            return Err(errno.into());
+        }
         file.rewind()?;
-        io::copy(&mut file, &mut File::create(&self.path)?).map(drop)
+        io::copy(&mut file, &mut place)?;
+        place.set_len(length)
     }
 
     fn rename(&self, file: &File) -> io::Result<()> {

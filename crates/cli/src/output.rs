@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use pmuon::Interrupts;
 use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{OFlags, fcntl_getfl};
 
 use crate::draft::Draft;
 use crate::failure::{Failure, Result};
@@ -49,7 +50,7 @@ impl Output {
             // Opened anew, it would have its own position and overwrite what the workload prints.
             Some(path) if is_same_file(path, io::stdout().as_fd()) => Stream::Out,
             Some(path) if is_same_file(path, io::stderr().as_fd()) => Stream::Err,
-            Some(path) => return Self::open_file(path, append),
+            Some(path) => return Self::open_file(path, append || is_descriptor_that_appends(path)),
         };
         let (place, copy) = match stream {
             Stream::Out => ("standard output", io::stdout().as_fd().try_clone_to_owned()),
@@ -183,6 +184,13 @@ impl Output {
         }
         write_whole(&self.file, bytes)
     }
+}
+
+/// As `/dev/fd/5` is after `5>>log`. Opened anew, the file would forget that.
+fn is_descriptor_that_appends(path: &Path) -> bool {
+    let number = ["/dev/fd", "/proc/self/fd"].iter().find_map(|folder| path.strip_prefix(folder).ok());
+    let copy = number.and_then(|number| pmuon::copy_descriptor(number.to_str()?.parse().ok()?).ok());
+    copy.is_some_and(|copy| fcntl_getfl(copy).is_ok_and(|flags| flags.contains(OFlags::APPEND)))
 }
 
 /// A failure leaves no torn line at the end of a file.

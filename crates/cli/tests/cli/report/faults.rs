@@ -96,6 +96,27 @@ fn a_replaced_output_keeps_its_links_and_permissions() {
 }
 
 #[test]
+fn a_linked_output_outlasts_a_disk_with_room_for_one_result() {
+    pmuon_testkit::require!(Root);
+    let recording = spread(1000);
+    let size = recording.text("script").len() * 3 / 2;
+    let script = format!(
+        "mkdir small && mount -t tmpfs -o size={size} tmpfs small && printf 'an older result' >small/out && \
+         ln small/out small/link; \"$0\" script -o small/out; cp small/link out"
+    );
+    let outcome = recording.command("unshare", "-m sh -c").arg(script).arg(binary()).run();
+    outcome.assert_fails(0, &["cannot write to `small/out`"]);
+    assert_eq!(recording.output().as_deref(), Some(OLDER));
+}
+
+#[test]
+fn a_descriptor_that_appends_keeps_what_it_had() {
+    let recording = spread(3);
+    recording.pmuon_after("echo head >out", "script -o /proc/self/fd/5 5>>out").assert_fails(0, &[]);
+    assert_eq!(recording.output(), Some(format!("head\n{}", recording.text("script")).into()));
+}
+
+#[test]
 fn a_replaced_output_keeps_its_acl() {
     const NAME: &str = "system.posix_acl_access";
     // Version 2, then tag, permissions and id: the owner, user 1234, nothing for the group, the mask, others.
