@@ -7,13 +7,15 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use pmuon::events::written_groups;
 use pmuon::table::quoted;
 use pmuon::{CpuSet, Interrupts, Target, Wake, Watch};
 use pmuon_profile::perfdata::read::{self, Header, Reader};
-use pmuon_profile::replay::{Filter, Options};
+use pmuon_profile::replay::{Filter, Options, Totals};
 
 use crate::failure::{Failure, Result};
 use crate::output::{Output, Stream};
+use crate::target::{Ids, id_list};
 use crate::text::{DOUBTFUL, Palette, printable};
 
 const DEFAULT_NAME: &str = "perf.data";
@@ -38,18 +40,18 @@ pub struct RecordingFlags {
     /// Accepted as in perf. A recording is read whoever owns it
     #[arg(short, long, hide = true)]
     force: bool,
-    /// Take only this event (repeatable)
-    #[arg(short, long, value_name = "EVENT", help_heading = "Samples")]
+    /// Take only these events
+    #[arg(short, long, value_name = "EVENT,...", help_heading = "Samples")]
     event: Vec<String>,
     /// Take only threads with these names
     #[arg(short, long, value_name = "NAME,...", value_delimiter = ',', help_heading = "Samples")]
     comms: Vec<String>,
     /// Take only these processes
-    #[arg(long, value_name = "PID,...", value_delimiter = ',', help_heading = "Samples")]
-    pid: Vec<u32>,
+    #[arg(long, value_name = "PID,...", value_parser = id_list, help_heading = "Samples")]
+    pid: Vec<Ids>,
     /// Take only these threads
-    #[arg(long, value_name = "TID,...", value_delimiter = ',', help_heading = "Samples")]
-    tid: Vec<u32>,
+    #[arg(long, value_name = "TID,...", value_parser = id_list, help_heading = "Samples")]
+    tid: Vec<Ids>,
     /// Take only these CPUs, such as 0,2-5
     #[arg(short = 'C', long, value_name = "LIST", help_heading = "Samples")]
     cpu: Option<CpuSet>,
@@ -180,12 +182,18 @@ impl RecordingFlags {
         (self.inline || self.no_inline).then_some(self.inline)
     }
 
+    /// A recording may call an event what no list could, so what is not a list is one name.
+    fn events(&self) -> impl Iterator<Item = &str> {
+        let lists = self.event.iter().map(|list| written_groups(list).unwrap_or(vec![(list, 1)]));
+        lists.flatten().map(|(name, _)| name)
+    }
+
     pub fn options(&self) -> Options {
         let filter = Filter {
-            events: self.event.clone(),
+            events: self.events().map(String::from).collect(),
             names: self.comms.clone(),
-            pids: self.pid.clone(),
-            tids: self.tid.clone(),
+            pids: Ids::joined(&self.pid),
+            tids: Ids::joined(&self.tid),
             cpus: self.cpu.clone(),
         };
         Options { filter, root: self.symfs.clone(), ..Options::default() }
@@ -200,8 +208,7 @@ impl RecordingFlags {
             require_cpus(header)?;
         }
         let names = Vec::from_iter((0..header.events.len()).map(|event| header.event_name(event)));
-        let Some(absent) =
-            self.event.iter().find(|wanted| !names.iter().any(|name| Filter::picks(wanted, name)))
+        let Some(absent) = self.events().find(|wanted| !names.iter().any(|name| Filter::picks(wanted, name)))
         else {
             return Ok(());
         };
@@ -221,6 +228,12 @@ pub fn require_cpus(header: &Header) -> Result<()> {
     Err(Failure::Refused(
         "the recording does not say which CPU each sample is from\n  fix: use `pmuon record`, or `perf record --sample-cpu`".into(),
     ))
+}
+
+pub fn note_on_no_samples(totals: &Totals) -> Option<String> {
+    let is_filtered = totals.samples > totals.of_unknown_events;
+    let note = if is_filtered { "no sample matches the filters" } else { "the recording has no samples" };
+    (totals.visited == 0).then(|| note.into())
 }
 
 fn is_pipe(file: &File) -> bool {

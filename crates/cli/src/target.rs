@@ -39,11 +39,10 @@ pub struct TargetFlags {
 impl TargetFlags {
     /// `None` for the command.
     pub fn choose(&self, command: &[OsString]) -> Option<Target> {
-        let ids = |lists: &[Ids]| lists.iter().flat_map(|ids| ids.0.iter().copied()).collect();
         if !self.pid.is_empty() {
-            Some(Target::Processes(ids(&self.pid)))
+            Some(Target::Processes(Ids::joined(&self.pid)))
         } else if !self.tid.is_empty() {
-            Some(Target::Threads(ids(&self.tid)))
+            Some(Target::Threads(Ids::joined(&self.tid)))
         } else if !self.cpu.is_empty() {
             Some(Target::Cpus(self.cpu.iter().flat_map(CpuSet::iter).collect()))
         } else {
@@ -89,8 +88,14 @@ pub fn subject(target: Option<&Target>, command: &[OsString]) -> String {
 #[derive(Clone)]
 pub struct Ids(pub Vec<u32>);
 
+impl Ids {
+    pub fn joined(lists: &[Self]) -> Vec<u32> {
+        lists.iter().flat_map(|ids| ids.0.iter().copied()).collect()
+    }
+}
+
 /// Takes what `pidof` and `pgrep` print, too.
-fn id_list(text: &str) -> Result<Ids, String> {
+pub fn id_list(text: &str) -> Result<Ids, String> {
     let words = text
         .split(|c: char| matches!(c, ',' | '\u{feff}') || c.is_whitespace())
         .filter(|word| !word.is_empty());

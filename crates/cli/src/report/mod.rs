@@ -15,7 +15,7 @@ use pmuon_profile::aggregate::{
 };
 use pmuon_profile::export;
 use pmuon_profile::perfdata::read::{self, Header, Reader};
-use pmuon_profile::replay::{Options, Totals};
+use pmuon_profile::replay::Options;
 
 use self::breakdown::{Breakdown, branches, memory};
 pub use self::flags::Flags;
@@ -27,7 +27,7 @@ pub use self::text::cell;
 use crate::failure::{Failure, Result};
 use crate::output::Output;
 use crate::progress::Progress;
-use crate::recording::{Source, require_cpus, warn};
+use crate::recording::{Source, note_on_no_samples, require_cpus, warn};
 
 pub fn run(flags: Flags) -> Result<()> {
     let (plan, detail) = flags.settle()?;
@@ -121,12 +121,6 @@ fn write_breakdown(job: Job<'_>, mut breakdown: Breakdown, is_json: bool, mut ou
     };
     std::mem::forget(breakdown);
     output.finish_after(written)
-}
-
-fn note_on_no_samples(totals: &Totals) -> Option<String> {
-    let is_filtered = totals.samples > totals.of_unknown_events;
-    let note = if is_filtered { "no sample matches the filters" } else { "the recording has no samples" };
-    (totals.visited == 0).then(|| note.into())
 }
 
 fn report_samples(job: Job<'_>, form: Form, output: Output) -> Result<()> {

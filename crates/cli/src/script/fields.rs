@@ -95,9 +95,10 @@ pub struct Request {
 
 impl Request {
     pub fn parse(text: &str) -> Result<Self, String> {
+        let text = text.trim().to_ascii_lowercase();
         let (pmu, list) = match text.split_once(':') {
             None if text.is_empty() => return Err("name at least one field".into()),
-            None => (None, text),
+            None => (None, &text[..]),
             Some(("hw", list)) => (Some(attr_type::HARDWARE), list),
             Some(("sw", list)) => (Some(attr_type::SOFTWARE), list),
             Some(("trace", list)) => (Some(attr_type::TRACEPOINT), list),
@@ -107,9 +108,9 @@ impl Request {
                 return Err(format!("`{other}` is not one of the types hw, sw, trace, raw and break"));
             }
         };
-        let replaces = !list.starts_with(['+', '-']);
+        let replaces = !list.trim_start().starts_with(['+', '-']);
         let mut request = Self { pmu, replaces, added: FieldSet::default(), removed: FieldSet::default() };
-        for word in list.split(',').filter(|word| !word.is_empty()) {
+        for word in list.split(',').map(str::trim).filter(|word| !word.is_empty()) {
             let name = word.strip_prefix(['+', '-']).unwrap_or(word);
             if (name == word) != replaces {
                 return Err("either every field has a + or -, or none has".into());

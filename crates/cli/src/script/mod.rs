@@ -22,7 +22,7 @@ use self::line::{Layout, Printer};
 use crate::failure::{Failure, Result};
 use crate::output::Output;
 use crate::progress::Progress;
-use crate::recording::{RecordingFlags, Source, warn};
+use crate::recording::{RecordingFlags, Source, note_on_no_samples, warn};
 use crate::text::printable;
 
 const WRITE_SIZE: usize = 128 << 10;
@@ -87,6 +87,7 @@ pub fn run(flags: Flags) -> Result<()> {
     };
     flags.recording.check(&ending.header)?;
     let mut notes = ending.totals.notes(&ending.header);
+    notes.extend(note_on_no_samples(&ending.totals));
     notes.extend(printer.places.notes(&ending.header, &ending.scene));
     notes.extend(ending.totals.truncation_note().filter(|_| printer.has_shown_stacks));
     warn(&notes);

@@ -23,15 +23,20 @@ pub struct Filter {
 impl Filter {
     /// Whether `wanted` picks the event that a recording calls `name`.
     pub fn picks(wanted: &str, name: &str) -> bool {
-        name.strip_prefix(wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with([':', '/']))
+        name.split_at_checked(wanted.len()).is_some_and(|(start, rest)| {
+            start.eq_ignore_ascii_case(wanted) && (rest.is_empty() || rest.starts_with([':', '/']))
+        })
     }
 
-    /// An event with exactly the wanted name shuts out those that only start with it.
+    /// An event with the whole of the wanted name shuts out those that only start with it.
     pub(super) fn takes_event(&self, header: &Header, event: usize) -> bool {
-        let name = header.event_name(event);
-        let is_exact =
-            |wanted: &str| (0..header.events.len()).any(|other| header.event_name(other) == wanted);
-        let picks = |wanted: &String| *wanted == name || Self::picks(wanted, &name) && !is_exact(wanted);
+        let picks = |wanted: &String| {
+            let names = Vec::from_iter((0..header.events.len()).map(|event| header.event_name(event)));
+            match pmuon::events::position_of_name(wanted, names.iter().map(String::as_str)) {
+                Some(named) => names[named] == names[event],
+                None => Self::picks(wanted, &names[event]),
+            }
+        };
         self.events.is_empty() || self.events.iter().any(picks)
     }
 

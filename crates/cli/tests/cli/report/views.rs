@@ -2,11 +2,11 @@
 
 use std::fs;
 
-use pmuon_testkit::{Split, require};
+use pmuon_testkit::{MadeUpEvent, PerfData, Split, require};
 use serde_json::Value;
 
 use super::{Recording, rows};
-use crate::support::binary;
+use crate::support::{Run, binary};
 
 fn total(report: &Value, field: &str) -> f64 {
     rows(report).iter().map(|row| row[field].as_f64().unwrap()).sum()
@@ -69,6 +69,18 @@ fn perfs_flags_for_rows_and_stacks_work() {
     assert!(folded.contains("[cut off];split;seventy "), "{folded}");
     let script = recording.text("script --header -G -F event");
     assert!(script.starts_with("# ====") && script.contains("\n# event : name = cpu-clock"), "{script}");
+}
+
+#[test]
+fn filters_and_fields_may_have_spaces_capitals_and_spare_commas() {
+    let mut made = PerfData::new(MadeUpEvent { name: "cycles", ..MadeUpEvent::default() });
+    (1..=3).for_each(|pid| _ = made.thread(pid, pid).sample(0x1000, 0, &[]));
+    let recording = Recording::of_bytes(&made.file());
+    let clean = recording.text("script -e cycles --pid 1,3 -F pid,event");
+    assert_eq!(clean.lines().count(), 2);
+    let typed = ["-e", " CYCLES,", "--pid", "1, 3,", "-F", "PID, event,"];
+    assert_eq!(recording.command(binary(), "script").args(typed).run().stdout, clean);
+    recording.pmuon("script -c nobody").assert_fails(0, &["no sample matches the filters"]);
 }
 
 #[test]
