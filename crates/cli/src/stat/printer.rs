@@ -96,6 +96,14 @@ impl<'a> Printer<'a> {
         if let Some(cause) = &self.settings.no_hardware {
             report.notes.push(format!("{cause}, so hardware events are left out; see `pmuon doctor`"));
         }
+        if self.has_counted
+            && ending.exit.is_some()
+            && report.sums().any(|line| line.figure.cause == Some(Cause::PrivilegedCommand))
+        {
+            report
+                .notes
+                .push("the earlier intervals lack any work that the privileged program did in them".into());
+        }
         self.settings.inside.iter().for_each(|inside| inside.annotate(&self.findings, report));
         report.notes.extend(self.caveats.iter().flatten().cloned());
         if let Some(why) = ending.why_cut_short() {

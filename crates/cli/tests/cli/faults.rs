@@ -159,3 +159,25 @@ fn a_script_without_an_interpreter_line_runs_and_sigpipe_is_not_ignored() {
     outcome.assert_fails(128 + libc::SIGPIPE, &["page-faults"]);
     stat("").arg("true\r").run().assert_fails(127, &["`true\\r`"]);
 }
+
+#[test]
+fn the_work_of_an_unreadable_descendant_is_said_to_be_missing() {
+    require!(Paranoid2);
+    if pmuon_testkit::lab().is_some() {
+        pmuon_testkit::skip!("under emulation, starting a program outweighs the work");
+    }
+    let dir = tempfile::tempdir().unwrap();
+    let install = "chmod 755 . && install -m 111 /bin/sh hidden";
+    assert!(Command::new("sh").args(["-c", install]).current_dir(&dir).status().unwrap().success());
+    let work = "\"$0\" -c 'i=0; while [ $i -lt 200000 ]; do i=$((i+1)); done'; true";
+    for (words, phrase) in [
+        ("record -o /dev/null", "samples are missing"),
+        ("stat -e task-clock -I 20", "the earlier intervals lack"),
+    ] {
+        for (shell, is_hidden) in [("/bin/sh".into(), false), (dir.path().join("hidden"), true)] {
+            let mut command = pmuon_testkit::ordinary_user_command(binary());
+            let outcome = command.args(words.split(' ')).args(["--", "sh", "-c", work]).arg(shell).run();
+            assert_eq!(outcome.stderr.contains(phrase), is_hidden, "{outcome:?}");
+        }
+    }
+}

@@ -169,7 +169,12 @@ impl SamplerBuilder {
     /// Starts `command` and samples it from its `exec`, with its children unless told otherwise.
     /// If the events cannot be opened, the command does not run.
     pub fn spawn(&self, command: Command) -> Result<(Sampler, Workload)> {
-        open::on_command(&self.0, command, |opened, pid| self.begin(opened, &Target::Process(pid)))
+        let (mut sampler, workload) =
+            open::on_command(&self.0, command, |opened, pid| self.begin(opened, &Target::Process(pid)))?;
+        if sampler.is_running && sampler.lookouts.follows_children {
+            sampler.lookouts.audit = Some((workload.id(), workload.ending()));
+        }
+        Ok((sampler, workload))
     }
 
     /// The same for a command that [`Builder::spawn_with`](crate::Builder::spawn_with) is holding.

@@ -1,6 +1,7 @@
 //! Gaps in sampling that no record tells of, and only the end shows.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use pmuon_events::{CpuSet, Machine, PmuKind};
 
@@ -8,7 +9,9 @@ use super::events::Role;
 use super::streams::{Stream, Streams};
 use crate::Cause;
 use crate::count::hotplug::{Hotplug, OFFLINE};
-use crate::count::removal::Removal;
+use crate::count::removal::{Removal, leaves_out_descendants};
+use crate::sys::children;
+use crate::target::workload::Ending;
 
 /// Events on several CPUs are not started at one instant, so a share this high is taken as all.
 const NEARLY_ALL: f64 = 0.95;
@@ -19,6 +22,9 @@ const SHORTEST_NANOSECONDS: u64 = 5_000_000;
 #[derive(Default)]
 pub(crate) struct Lookouts {
     pub removal: Option<Removal>,
+    pub follows_children: bool,
+    /// The id and ending of a command that is sampled from start to end, with its descendants.
+    pub audit: Option<(u32, Ending)>,
     /// For each CPU that is sampled as a whole.
     pub hotplugs: Vec<(u32, Box<Hotplug>)>,
     /// The machine and the CPUs that were online, where threads have events for each.
@@ -29,7 +35,9 @@ impl Lookouts {
     /// A sentence for each reason why an event was not counting for some of the time.
     pub fn gaps(&self, streams: &Streams) -> Vec<String> {
         let mut gaps = shared_counters(streams);
-        if self.removal.as_ref().is_some_and(|removal| removal.has_happened() == Ok(true)) {
+        if self.removal.as_ref().is_some_and(|removal| removal.has_happened() == Ok(true))
+            || self.misses_descendants(streams) == Some(true)
+        {
             let cause = Cause::PrivilegedCommand;
             gaps.push(format!("samples are missing: {cause}\n  fix: {}", cause.fix().unwrap_or_default()));
         }
@@ -41,6 +49,19 @@ impl Lookouts {
             gaps.extend(new.map(|cpu| format!("CPU {cpu} came online after the start, and has no samples")));
         }
         gaps
+    }
+
+    /// For a command that has exited.
+    fn misses_descendants(&self, streams: &Streams) -> Option<bool> {
+        let (pid, ending) = self.audit.as_ref()?;
+        let (_, usage) = ending.get().copied().or_else(|| children::wait(*pid, false).ok())?;
+        // Each stream is enabled for as long as any thread runs, on whichever CPU.
+        for stream in &streams.all {
+            if !leaves_out_descendants(Duration::from_nanos(streams.read(stream)?.enabled), &usage) {
+                return Some(false);
+            }
+        }
+        Some(true)
     }
 }
 

@@ -94,6 +94,7 @@ pub(crate) fn for_command<T>(
         let mut opened = open(&mut opener, &shape, &Scope::Threads(vec![pid]), caller)?;
         let removal = Removal::of_command(pid).map_err(Error::while_trying_to("set up sampling"))?;
         opened.lookouts.removal = Some(removal);
+        opened.lookouts.follows_children = follow == Follow::Children;
         Ok(opened)
     })
     .map_err(|error| error.needing_descriptors(wanted))

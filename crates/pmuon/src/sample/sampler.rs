@@ -53,7 +53,7 @@ pub struct Sampler {
     ready: OwnedFd,
     watch: Watch,
     notes: Vec<String>,
-    lookouts: Lookouts,
+    pub(super) lookouts: Lookouts,
     pub(super) is_running: bool,
     has_finished: bool,
     acquired_at: u64,
@@ -146,13 +146,13 @@ impl Sampler {
     /// Events that [follow](crate::Follow) new tasks keep counting towards their next overflow, because
     /// the kernel cannot reliably switch a thread that is being born.
     pub fn stop(&mut self) -> Result<()> {
-        self.is_running = false;
+        (self.is_running, self.lookouts.audit) = (false, None);
         self.streams.set_running(false)
     }
 
     /// Has sampling end with the target of `watch`, and not with its own.
     pub fn end_with(&mut self, watch: Watch) {
-        self.watch = watch;
+        (self.watch, self.lookouts.audit) = (watch, None);
     }
 
     /// Sleeps until there are records, which it leaves for at most 100 ms. It gives `None` once
@@ -187,6 +187,8 @@ impl Sampler {
     /// Ends sampling, and gives the last records. They include a report of any loss at the very end.
     pub fn finish(&mut self) -> Result<Batch<'_>> {
         self.streams.check_unforked()?;
+        // The command may be running still.
+        self.lookouts.audit.take_if(|(_, ending)| ending.get().is_none());
         self.acquire(true);
         Ok(self.batch(None))
     }
