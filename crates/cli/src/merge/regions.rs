@@ -14,7 +14,7 @@ use super::table::{Lead, Line, Table, with_unit};
 use super::{Body, Flags, Merged, wanted_events};
 use crate::failure::Result;
 
-/// Both are four times what regions can have. The work grows with their squares.
+/// No less than regions can have. The work grows with their squares.
 const MOST_EVENTS: usize = 256;
 const MOST_DEPTH: usize = 1024;
 

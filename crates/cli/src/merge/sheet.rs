@@ -104,17 +104,12 @@ impl Figure {
     pub fn add(&mut self, other: Self) {
         match (self.amount, other.amount) {
             (Some(own), Some(more)) => {
-                (self.amount, self.status) = (Some(plus(own, more)), self.status.max(other.status))
+                (self.amount, self.status) = (Some(own.plus(more)), self.status.max(other.status))
             }
             (Some(_), None) => *self = other,
             (None, _) => {}
         }
     }
-}
-
-pub fn plus(a: Amount, b: Amount) -> Amount {
-    let whole = if let (Amount::Whole(a), Amount::Whole(b)) = (a, b) { a.checked_add(b) } else { None };
-    whole.map_or_else(|| Amount::Real(a.as_f64() + b.as_f64()), Amount::Whole)
 }
 
 /// Text in a file. Serde borrows no bare `Cow` that is within an `Option`.

@@ -7,7 +7,7 @@ use pmuon::Status;
 use serde::Serialize;
 
 use super::notes::in_words;
-use super::sheet::{Figure, plus};
+use super::sheet::Figure;
 use crate::stat::Amount;
 
 /// Users store it, so fields are only ever added.
@@ -53,7 +53,7 @@ impl Summary {
         let mut gaps = figures.iter().filter(|(_, figure)| figure.amount.is_none()).peekable();
         let gap = gaps.peek().map(|(_, figure)| figure);
 
-        let (ranks, sum) = (values().count(), values().map(|(_, value)| value).reduce(plus));
+        let (ranks, sum) = (values().count(), values().map(|(_, value)| value).reduce(Amount::plus));
         let furthest = |way| {
             values().reduce(|best, next| if order(next.1, best.1) == way { next } else { best }).unzip()
         };

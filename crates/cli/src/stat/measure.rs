@@ -62,6 +62,7 @@ pub fn run<'s>(
         counters,
         shifts,
         names: Vec::new(),
+        delayed: None,
         supervisor,
         began,
         off_since: (settings.start != Start::AtOnce).then_some(began),
@@ -106,6 +107,8 @@ struct Run<'a, 's> {
     shifts: &'a mut Shifts<'s>,
     /// Those of the events, for `--control`.
     names: Vec<String>,
+    /// When the delay ends, and the events that start then, since `--control` has not switched them.
+    delayed: Option<(Instant, Vec<usize>)>,
     supervisor: Supervisor<'a>,
     began: Instant,
     off_since: Option<Instant>,
@@ -119,17 +122,10 @@ impl<'a, 's> Run<'a, 's> {
             self.supervisor.switches_by_name = settings.is_one_run() && settings.inside.is_none();
             self.supervisor.obey(control, self.names.clone())?;
         }
-        if let Start::After(delay) = settings.start {
-            let (event, is_on) = match self.next_turn(Some(delay), settings)? {
-                Turn::Ended => return self.counters.iter_mut().try_for_each(Counters::stop),
-                Turn::Deadline => (None, true),
-                Turn::Switch(is_on) => (None, is_on),
-                Turn::SwitchEvent(event, is_on) => (Some(event), is_on),
-            };
-            self.began = Instant::now();
-            self.off_since = Some(self.began);
-            self.switch(event, is_on)?;
-            self.supervisor.ending.paused = Duration::ZERO;
+        if let Start::After(delay) = settings.start
+            && !self.lasts_through(delay, settings)?
+        {
+            return self.counters.iter_mut().try_for_each(Counters::stop);
         }
         let mut interval = settings.interval;
         let (mut tick, mut intervals) = (interval, 0);
@@ -169,14 +165,49 @@ impl<'a, 's> Run<'a, 's> {
         Ok(())
     }
 
+    /// Begins anew after `delay`, or when `--control` cuts it short. False if the run ends first.
+    fn lasts_through(&mut self, delay: Duration, settings: &Settings) -> Result<bool> {
+        let (ends, mut waiting) = (self.began + delay, Vec::from_iter(0..self.names.len()));
+        let turn = loop {
+            let turn = self.next_turn(Some(delay), settings)?;
+            if let Turn::SwitchEvent(event, _) = turn {
+                waiting.retain(|&other| self.names[other] != self.names[event]);
+            }
+            match turn {
+                Turn::Ended => return Ok(false),
+                Turn::SwitchEvent(_, false) => {}
+                turn => break turn,
+            }
+        };
+        self.began = Instant::now();
+        self.off_since = Some(self.began);
+        let is_any_named = waiting.len() < self.names.len();
+        self.delayed = is_any_named.then_some((ends, waiting));
+        match turn {
+            Turn::SwitchEvent(event, is_on) => self.switch(Some(event), is_on)?,
+            Turn::Switch(is_on) => self.switch(None, is_on)?,
+            _ if is_any_named => self.start_delayed()?,
+            _ => self.switch(None, true)?,
+        }
+        self.supervisor.ending.paused = Duration::ZERO;
+        Ok(true)
+    }
+
+    fn start_delayed(&mut self) -> Result<()> {
+        let mut events = self.delayed.take().into_iter().flat_map(|(_, events)| events);
+        events.try_for_each(|event| self.switch(Some(event), true))
+    }
+
     /// Waits until `time` after the beginning.
     fn next_turn(&mut self, time: Option<Duration>, settings: &Settings) -> Result<Turn> {
         let deadline = time.map(|time| self.began + time);
         loop {
             let check = settings.inside.as_ref().map(|_| Instant::now() + TRACER_CHECK);
-            let first = deadline.into_iter().chain(check).min();
+            let delay_ends = self.delayed.as_ref().map(|&(ends, _)| ends);
+            let first = deadline.into_iter().chain(check).chain(delay_ends).min();
             let wait = |watch: &mut Watch, deadline, interrupts: &_| watch.wait(deadline, Some(interrupts));
             match self.supervisor.next_turn(first, wait)? {
+                Turn::Deadline if first.is_some() && first == delay_ends => self.start_delayed()?,
                 Turn::Deadline if first != deadline => {
                     self.counters.iter_mut().try_for_each(|counters| counters.read().map(drop))?;
                 }
@@ -187,6 +218,9 @@ impl<'a, 's> Run<'a, 's> {
 
     fn switch(&mut self, event: Option<usize>, is_on: bool) -> Result<()> {
         let (order, time) = ((event.map(|event| &self.names[event][..]), is_on), self.times().time);
+        if let Some((_, waiting)) = &mut self.delayed {
+            waiting.retain(|&other| order.0.is_some_and(|name| name != self.names[other]));
+        }
         let is_on = self.shifts.switch(order, self.counters, self.off_since.is_none(), time)?;
         match self.off_since {
             Some(since) if is_on => {

@@ -268,4 +268,10 @@ impl Amount {
             Self::Real(real) => real,
         }
     }
+
+    pub fn plus(self, other: Self) -> Self {
+        let whole =
+            if let (Self::Whole(a), Self::Whole(b)) = (self, other) { a.checked_add(b) } else { None };
+        whole.map_or_else(|| Self::Real(self.as_f64() + other.as_f64()), Self::Whole)
+    }
 }

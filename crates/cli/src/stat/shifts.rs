@@ -91,10 +91,7 @@ impl<'a> Shifts<'a> {
 
 /// If either has no count, neither has the sum.
 fn join(sum: Figure, lap: &Figure) -> Figure {
-    let add = |a: Option<Amount>, b: Option<Amount>| match (a?, b?) {
-        (Amount::Whole(a), Amount::Whole(b)) => Some(Amount::Whole(a.saturating_add(b))),
-        (a, b) => Some(Amount::Real(a.as_f64() + b.as_f64())),
-    };
+    let add = |a: Option<Amount>, b: Option<Amount>| Some(a?.plus(b?));
     Figure {
         value: add(sum.value, lap.value),
         raw: add(sum.raw, lap.raw),
@@ -107,7 +104,8 @@ fn join(sum: Figure, lap: &Figure) -> Figure {
 fn never_enabled(lap: &Figure) -> Figure {
     let (status, cause) = match lap.status {
         Status::Unsupported | Status::Denied => (lap.status, lap.cause.clone()),
-        _ => (Status::NotScheduled, Some(Cause::NeverStarted)),
+        _ if lap.cause == Some(Cause::NeverStarted) => (lap.status, lap.cause.clone()),
+        _ => (Status::NotScheduled, Some(Cause::Disabled)),
     };
     Figure { value: None, raw: None, enabled_ns: 0, running_ns: 0, status, cause, note: None, ..lap.clone() }
 }

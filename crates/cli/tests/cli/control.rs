@@ -8,6 +8,7 @@ use pmuon_testkit::{CALLS_WATCHPOINT, calls, lab, lock_breakpoints, require, ski
 use rustix::fs::{CWD, Mode, mkfifoat};
 use tempfile::TempDir;
 
+use crate::hardship::eventually;
 use crate::support::{Outcome, Run, binary, column, stat};
 
 /// A `pmuon` whose command causes 7 events for each byte that it is sent, 5 of them in `simple`.
@@ -107,6 +108,37 @@ fn control_switches_events_by_name() {
         rates.iter().all(|rate| rate["name"] == "cpus_used"),
         "their times are not the clock's: {report}"
     );
+}
+
+#[test]
+fn control_tells_events_apart_by_the_case_of_a_modifier() {
+    require!(Breakpoints);
+    let mut run = Controlled::start("stat --json -D -1 --control fifo:ctl,ack -e faults:up,faults:uP");
+    run.send("enable faults:uP\n", 1);
+    let report = run.finish().0.json();
+    assert_eq!(column(&report, "status")[..2], ["not-scheduled", "exact"]);
+    assert_eq!(column(&report, "reason")[0], "it was disabled for the whole time");
+}
+
+#[test]
+fn control_of_one_event_leaves_the_others_to_start_after_the_delay() {
+    require!(Breakpoints);
+    for (command, status) in [("disable faults\n", "not-scheduled"), ("enable faults\n", "exact")] {
+        let mut run =
+            Controlled::start("stat --json -D 500 -I 100 --control fifo:ctl,ack -e faults,task-clock");
+        run.send(command, 0);
+        let log = || std::fs::read_to_string(run.dir.path().join("log")).unwrap();
+        let is_counted = |line: &str| {
+            serde_json::from_str(line).is_ok_and(|interval| column(&interval, "status")[1] == "exact")
+        };
+        eventually(|| log().lines().any(is_counted).then_some(()));
+        run.send("ping\n", 2);
+        run.send("disable\n", 0);
+        let intervals = run.finish().0.documents();
+        let writes = intervals.iter().filter_map(|interval| column(interval, "value")[2].as_u64());
+        assert_eq!(writes.sum::<u64>(), 14, "{command}");
+        assert_eq!(column(intervals.last().unwrap(), "status")[0], status, "{command}");
+    }
 }
 
 #[test]

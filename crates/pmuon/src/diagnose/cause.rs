@@ -114,6 +114,8 @@ pub enum Cause {
     CpuOffline(u32),
     /// Counting was never started.
     NeverStarted,
+    /// The event was switched off for the whole time, while others counted.
+    Disabled,
     /// It cannot be counted for one function alone, for this reason.
     NotForFunction(&'static str),
     /// The function's calls are so short that the stops around them make up most of the count.
@@ -178,7 +180,8 @@ impl Cause {
             | NoTurn { .. }
             | OtherCoreType
             | CpuOffline(_)
-            | NeverStarted => Status::NotScheduled,
+            | NeverStarted
+            | Disabled => Status::NotScheduled,
         }
     }
 
@@ -231,6 +234,7 @@ impl Cause {
             Self::CpuOffline(_) => "leave that CPU out, or count in intervals, which resume once it is back".into(),
             Self::NotForFunction(_) => "count it for the whole program".into(),
             Self::CallsTooShort => "count a caller that runs for longer, or a hardware event at user level".into(),
+            Self::Disabled => "enable it".into(),
             Self::NeverStarted => "start the counters before the work ends".into(),
         })
     }
@@ -312,6 +316,7 @@ impl fmt::Display for Cause {
             Self::CpuOffline(cpu) => write!(f, "CPU {cpu} went offline, so the kernel removed its counters"),
             Self::NotForFunction(why) => write!(f, "it cannot be counted for one function, as {why}"),
             Self::CallsTooShort => f.write_str("the calls are too short to tell from the stops around them"),
+            Self::Disabled => f.write_str("it was disabled for the whole time"),
             Self::NeverStarted => f.write_str("counting had not started"),
         }
     }

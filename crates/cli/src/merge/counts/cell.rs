@@ -17,6 +17,8 @@ pub struct Cell {
     /// For how long it was wanted in the pieces that had a counter, and in those that never got one.
     pub seen_ns: f64,
     pub unseen_ns: f64,
+    /// Whether `--control` had switched it off, so that it adds nothing.
+    pub is_disabled: bool,
 }
 
 impl Cell {
@@ -24,6 +26,8 @@ impl Cell {
     pub fn absorb(&mut self, other: Self, join: impl FnOnce(&mut Self, Self)) {
         let times = (self.seen_ns + other.seen_ns, self.unseen_ns + other.unseen_ns);
         match (self.is_unseen(), other.is_unseen()) {
+            _ if other.is_disabled => {}
+            _ if self.is_disabled => *self = other,
             (_, true) => {}
             (true, false) => *self = other,
             (false, false) => join(self, other),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use pmuon::Status;
+use pmuon::{Cause, Status};
 use serde::Serialize;
 
 use super::cell::Cell;
@@ -133,7 +133,9 @@ impl<'a> Laps<'a> {
             let wanted = entry.enabled_ns.unwrap_or(if is_ratio { lap.elapsed_ns } else { 0 }) as f64;
             let (seen_ns, unseen_ns) =
                 if figure.status == Some(Status::NotScheduled) { (0.0, wanted) } else { (wanted, 0.0) };
-            let cell = Cell { figure, levels, cpus, divisor: entry.divisor, seen_ns, unseen_ns };
+            let is_disabled =
+                figure.reason.as_deref().is_some_and(|reason| reason == Cause::Disabled.to_string());
+            let cell = Cell { figure, levels, cpus, divisor: entry.divisor, seen_ns, unseen_ns, is_disabled };
             // The CPUs or threads of a lap share its elapsed time.
             let shares_divisor = is_of_time && *first_place.entry(row).or_insert((cpu, tid)) != (cpu, tid);
             match self.cells.get_mut(row) {

@@ -126,6 +126,23 @@ fn an_interval_that_never_had_a_counter_is_filled_in_at_the_mean_rate() {
 }
 
 #[test]
+fn an_interval_in_which_the_event_was_disabled_adds_nothing() {
+    let job = Job::new();
+    let lap = |time, values: [Option<u64>; 2]| {
+        let reason = pmuon::Cause::Disabled.to_string();
+        let disabled = json!({"event": "cycles", "value": null, "status": "not-scheduled", "reason": reason});
+        let counts =
+            values.map(|value| value.map_or(disabled.clone(), |value| count("cycles", value, "exact")));
+        document(0, 1, json!({"time_ns": time, "counts": counts})).to_string()
+    };
+    job.write("all", lap(1000, [None; 2]) + &lap(2000, [Some(80), None]) + &lap(3000, [None; 2]));
+    let merged = job.merged("all", 0);
+    let rows =
+        Value::from_iter(merged["counts"].as_array().unwrap().iter().map(|row| fields(row, "sum status")));
+    assert_eq!(rows, json!([[80, "exact"], [null, "not-scheduled"]]));
+}
+
+#[test]
 fn cpus_add_up_unless_ranks_counted_the_same_ones() {
     let merged = |places: [(&str, &str); 2], is_package_wide: bool| {
         let job = Job::new();
