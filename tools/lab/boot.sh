@@ -33,7 +33,7 @@ quote() {
 # Usage: boot ROOT exact|hybrid root|user COMMAND...
 #
 # Runs COMMAND in the guest, relays its output and returns its status. Reads
-# $cpu, $icount_shift and $time_limit, and leaves the output in $work/stdout.
+# $cpu, $icount_shift, $time_limit and any $kernel_options, and leaves the output in $work/stdout.
 boot() {
     local root=$1 machine=$2 account=$3 system
     shift 3
@@ -52,7 +52,7 @@ boot() {
         # Only with icount does QEMU count instructions. sleep=off skips idle time.
         -icount "shift=${icount_shift:?},sleep=off"
         -kernel "$system/kernel" -initrd initramfs -serial file:console
-        -append "console=ttyAMA0 quiet panic=-1 oops=panic PMUON_LAB=$machine -- $account"
+        -append "console=ttyAMA0 quiet panic=-1 oops=panic ${kernel_options:-} PMUON_LAB=$machine -- $account"
         # Without ioeventfd a write reaches the host at once: none is lost at
         # power-off, and no late interrupt lands in a measurement.
         -device 'virtio-serial-pci,addr=1,ioeventfd=off'

@@ -55,3 +55,8 @@ enter_cross_environment() {
     fi
     PATH=$fallback/env/bin:$PATH
 }
+
+# Prints the shared library that Cargo calls $1, given its JSON messages.
+library_called() {
+    jq --raw-output --arg name "$1" 'select(.target.name == $name) | .filenames[]? | select(endswith(".so"))'
+}

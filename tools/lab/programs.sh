@@ -18,8 +18,7 @@ stage_programs() {
 # LIBRARY is Cargo's name for it. The program is named as SOURCE, less the extension.
 program() {
     local folder=$root/lab/programs/$1 source=$2 name=${2##*/} library soname
-    library=$(jq --raw-output --arg name "$1" \
-        'select(.target.name == $name) | .filenames[]? | select(endswith(".so"))' "${work:?}/artifacts")
+    library=$(library_called "$1" <"${work:?}/artifacts")
     [[ $library ]] || return 0 # its package is not under test
     soname=$(readelf -d "$library" | sed -n 's/.*(SONAME).*\[\(.*\)\]/\1/p')
     [[ -f $folder/$soname ]] || install -D "$library" "$folder/$soname"
