@@ -107,7 +107,7 @@ class Host(Compiling):
 
     @cached_property
     def messages(self) -> str:
-        test = ["--workspace", "--features=pmuon/criterion", "--test=criterion"]
+        test = ["--workspace", "--test=criterion"]
         return call("cargo", "test", "--quiet", *test, "--no-run", "--message-format=json", cwd=ROOT)
 
     def environment(self) -> dict[str, str]:

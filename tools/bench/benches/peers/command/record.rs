@@ -20,14 +20,20 @@ const TRACEPOINT: &str = "raw_syscalls:sys_enter";
 const BLOCKS: u64 = 1_000_000;
 
 const WORKLOADS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../testkit/workloads");
-/// Shell commands, each of a few seconds. They get the folder of sources, and a file to write.
-const PROGRAMS: [(&str, &str); 3] = [
+/// Shell commands, named after their programs. They get the folder of sources, and a file to write.
+const PROGRAMS: [(&str, &str); 4] = [
     ("gcc", r#"for n in 1 2 3 4 5 6 7 8; do gcc -O3 -g -S "$0/script.c" -o "$1" || exit; done"#),
     ("rustc", r#"rustc --edition=2024 -O -Clto=fat "$0/split.rs" -o "$1""#),
     (
         "python3",
         "python3 -c 'import argparse, ast, inspect\n\
          for _ in range(30): ast.dump(ast.parse(inspect.getsource(argparse)))'",
+    ),
+    // Long enough for the cost of each sample to outweigh that of the start.
+    (
+        "python3 for 10 s",
+        "python3 -c 'import argparse, ast, inspect, time\n\
+         while time.process_time() < 10: ast.dump(ast.parse(inspect.getsource(argparse)))'",
     ),
 ];
 
@@ -64,7 +70,7 @@ fn with_stacks<const M: usize>(
     figures: impl Fn(f64, f64) -> [f64; M],
 ) -> Result<Figures<M>> {
     TASK_CLOCK.require_on(pmuon::Target::ThisThread)?;
-    process::find(program)?;
+    process::find(program.split(' ').next().unwrap_or(program))?;
     let mut workload = Command::new(process::find("sh")?);
     workload.args(["-c", script, WORKLOADS]).arg(built_from_c("compiled")?);
     Ok(interleave(3, &TOOLS, |tool| {
