@@ -129,5 +129,12 @@ fn wanted_events(flags: &Flags, mut known: Vec<&str>) -> Result<impl Fn(&str) ->
             printable(&known)
         )));
     }
-    Ok(move |name: &str| wanted.is_empty() || wanted.iter().any(|wanted| Filter::picks(wanted, name)))
+    // Case tells some modifiers apart, so a name that is known as it was typed picks no other case.
+    let wanted = Vec::from_iter(wanted.into_iter().map(|wanted| (known.contains(&&wanted[..]), wanted)));
+    Ok(move |name: &str| {
+        let picks = |(is_known, wanted): &(bool, String)| {
+            Filter::picks(wanted, name) && (!is_known || name.starts_with(wanted))
+        };
+        wanted.is_empty() || wanted.iter().any(picks)
+    })
 }

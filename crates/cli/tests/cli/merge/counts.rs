@@ -143,6 +143,18 @@ fn an_interval_in_which_the_event_was_disabled_adds_nothing() {
 }
 
 #[test]
+fn an_event_is_chosen_by_the_case_of_its_modifier() {
+    let job = Job::new();
+    let counts = [count("cycles:p", 1, "exact"), count("cycles:P", 2, "exact")];
+    job.write("all", document(0, 1, json!({"counts": counts})));
+    let sums = |event| {
+        let merged = job.merged(&format!("-e {event} all"), 0);
+        Value::from_iter(merged["counts"].as_array().unwrap().iter().map(|row| row["sum"].clone()))
+    };
+    assert_eq!([sums("cycles:p"), sums("cycles:P"), sums("CYCLES")], [json!([1]), json!([2]), json!([1, 2])]);
+}
+
+#[test]
 fn cpus_add_up_unless_ranks_counted_the_same_ones() {
     let merged = |places: [(&str, &str); 2], is_package_wide: bool| {
         let job = Job::new();
