@@ -76,8 +76,8 @@ impl Plan {
         }
         let mut plan = Self::of(&request, takes_defaults, machine)?;
         for (name, _) in &gates {
-            let names = plan.names();
-            if !plan.quantities.iter().any(|quantity| quantity.answers_to(name, &names)) {
+            let own = plan.spelling_of(name);
+            if !plan.quantities.iter().any(|quantity| quantity.answers_to(&own)) {
                 match events_of(name, machine) {
                     Ok(_) => request.events.push(name.to_string()),
                     Err(_) if metric::select(name, machine).is_ok() => request.metrics.push(name.to_string()),
@@ -87,8 +87,8 @@ impl Plan {
             }
         }
         for (name, gate) in gates {
-            let names = plan.names();
-            let gated = plan.quantities.iter_mut().filter(|quantity| quantity.answers_to(name, &names));
+            let own = plan.spelling_of(name);
+            let gated = plan.quantities.iter_mut().filter(|quantity| quantity.answers_to(&own));
             if gated.map(|quantity| quantity.gates.push(gate)).count() == 0 {
                 let name = printable(name);
                 return Err(Failure::Usage(format!(
@@ -103,8 +103,10 @@ impl Plan {
         Ok(plan)
     }
 
-    fn names(&self) -> Vec<String> {
-        self.quantities.iter().map(|quantity| quantity.name.clone()).collect()
+    /// `name` in the letter case of the row that it means, if there is one.
+    fn spelling_of(&self, name: &str) -> String {
+        let names = self.quantities.iter().map(|quantity| &quantity.name[..]);
+        pmuon::events::position_of_name(name, names).map_or(name, |row| &self.quantities[row].name).into()
     }
 
     /// The rows, with no counters yet.
@@ -191,12 +193,11 @@ impl Quantity {
         !self.is_named && self.gates.is_empty()
     }
 
-    /// `all` are the names of the plan's quantities.
-    fn answers_to(&self, name: &str, all: &[String]) -> bool {
+    /// `name` is from [`Plan::spelling_of`].
+    fn answers_to(&self, name: &str) -> bool {
         match self.source {
             Source::WallTime | Source::PeakMemory => own_row(name) == Some(&self.name),
-            Source::Event(_) => pmuon::events::position_of_name(name, all.iter().map(String::as_str))
-                .is_some_and(|position| all[position] == self.name),
+            Source::Event(_) => self.name == name,
             // On a hybrid CPU, a metric's name alone stands for its row on each type of core.
             Source::Metric(_) => [Some(&self.name[..]), self.name.split(" on ").next()]
                 .into_iter()

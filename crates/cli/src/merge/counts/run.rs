@@ -98,7 +98,7 @@ impl<'a> Laps<'a> {
         lap.notes.into_iter().chain(failure).for_each(|note| _ = self.notes.place(note));
 
         let (mut seen, mut first_place) = (HashMap::default(), HashMap::default());
-        let mut levels_of = HashMap::default();
+        let (mut levels_of, disabled) = (HashMap::default(), Cause::Disabled.to_string());
         seen.reserve(lap.counts.len() + lap.metrics.len());
         let calls = lap.function.map(|Function { name, outermost_calls }| Entry {
             event: Some(Text(format!("outermost calls of {name}").into())),
@@ -133,8 +133,7 @@ impl<'a> Laps<'a> {
             let wanted = entry.enabled_ns.unwrap_or(if is_ratio { lap.elapsed_ns } else { 0 }) as f64;
             let (seen_ns, unseen_ns) =
                 if figure.status == Some(Status::NotScheduled) { (0.0, wanted) } else { (wanted, 0.0) };
-            let is_disabled =
-                figure.reason.as_deref().is_some_and(|reason| reason == Cause::Disabled.to_string());
+            let is_disabled = figure.reason.as_deref() == Some(&disabled);
             let cell = Cell { figure, levels, cpus, divisor: entry.divisor, seen_ns, unseen_ns, is_disabled };
             // The CPUs or threads of a lap share its elapsed time.
             let shares_divisor = is_of_time && *first_place.entry(row).or_insert((cpu, tid)) != (cpu, tid);
