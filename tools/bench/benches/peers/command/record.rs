@@ -29,7 +29,7 @@ const PROGRAMS: [(&str, &str); 4] = [
         "python3 -c 'import argparse, ast, inspect\n\
          for _ in range(30): ast.dump(ast.parse(inspect.getsource(argparse)))'",
     ),
-    // Long enough for the cost of each sample to outweigh that of the start.
+    // The others end so soon that they mostly compare the tools' starts.
     (
         "python3 for 10 s",
         "python3 -c 'import argparse, ast, inspect, time\n\
